@@ -1,0 +1,26 @@
+"""Bayesian survival and duration models on PyMC."""
+
+from importlib.metadata import version
+
+from bayessurv import datasets, priors
+from bayessurv.builders.aft import AFT
+from bayessurv.builders.cox import Cox
+from bayessurv.errors import ConvergenceWarning, DataError, FormulaError
+from bayessurv.hazards.family import Ancillary, Family
+from bayessurv.posterior.estimate import Estimate
+from bayessurv.posterior.fit import Fit
+
+__version__ = version("bayessurv")
+__all__ = [
+    "AFT",
+    "Ancillary",
+    "ConvergenceWarning",
+    "Cox",
+    "DataError",
+    "Estimate",
+    "Family",
+    "Fit",
+    "FormulaError",
+    "datasets",
+    "priors",
+]

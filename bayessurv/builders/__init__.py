@@ -1,0 +1,1 @@
+"""The models. Each composes a sample, a hazard and a likelihood."""

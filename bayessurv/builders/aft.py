@@ -1,0 +1,54 @@
+"""Accelerated failure time regression."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from bayessurv.builders.model import Model
+from bayessurv.data.sample import read_sample
+from bayessurv.errors import FormulaError, check_choice
+from bayessurv.hazards.accelerated import AcceleratedTime
+from bayessurv.hazards.families import acting_on
+from bayessurv.hazards.family import Family
+from bayessurv.hazards.shifted import ShiftedTime
+from bayessurv.priors import Prior
+
+
+class AFT(Model):
+    """log T = x b + an error. The coefficients are log time ratios.
+
+    It matches Stata's `streg, time`, and R's `survreg` and `flexsurvreg`. The logistic family is
+    for T itself, so its coefficients are differences in time.
+
+    Args:
+        formula: Such as `"Surv(week, arrest) ~ fin + age"` or `"Interval(lower, upper) ~ treat"`.
+        family: "weibull", "exponential", "lognormal", "loglogistic", "gamma", "gengamma" or
+            "logistic".
+        shape: A formula for the log of the family's shape, sigma or scale.
+        priors: Priors by summary label, from `bayessurv.priors`.
+        weights: The column that says how many times each row counts.
+        id: The column that ties (start, stop] rows to one subject, whose clock then runs on from
+            row to row. Without it, each row is a subject who entered late.
+        missing: "raise", or "drop" to leave out rows with missing values.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: pd.DataFrame,
+        *,
+        family: str | Family = "weibull",
+        shape: str = "~ 1",
+        priors: Mapping[str, Prior] | None = None,
+        weights: str | None = None,
+        id: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        if not isinstance(family, Family):
+            check_choice("family", family, acting_on("clock", "time"))
+            family = acting_on("clock", "time")[family]
+        sample = read_sample(formula, data, weights=weights, id=id, missing=missing, shape=shape)
+        if sample.encoder.shape and not (family.ancillaries and family.ancillaries[0].positive):
+            raise FormulaError(f"The {family.name} family has no shape. Leave out shape=.")
+        hazard = ShiftedTime(family) if "time" in family.acts_on else AcceleratedTime(family)
+        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors)

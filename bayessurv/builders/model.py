@@ -1,0 +1,123 @@
+"""What every builder can do."""
+
+from collections.abc import Mapping
+from itertools import groupby
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayessurv.builders.pymc_model import Extra, build_pymc
+from bayessurv.data.sample import Sample
+from bayessurv.errors import warn
+from bayessurv.hazards.curve import Hazard
+from bayessurv.inference.chains import Settings
+from bayessurv.inference.density import LogDensity
+from bayessurv.inference.maximum import Maximum, maximize
+from bayessurv.inference.sampling import sample_posterior
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior.fit import Fit
+from bayessurv.posterior.specification import Specification
+from bayessurv.priors import Prior
+from bayessurv.priors.parameters import apply_priors, draw_prior
+
+type Seed = int | np.random.Generator | None
+
+
+class Model:
+    """A formula, checked data and priors. Nothing is compiled until it is needed."""
+
+    def __init__(
+        self,
+        title: str,
+        formula: str,
+        sample: Sample,
+        hazard: Hazard,
+        priors: Mapping[str, Prior] | None,
+    ) -> None:
+        self._sample = sample
+        self._likelihood = CensoredLikelihood(sample, hazard)
+        self._defaults = hazard.parameters(sample)
+        parameters = apply_priors(self._defaults, priors)
+        self._spec = Specification(
+            title, formula, sample.counts(), sample.encoder, hazard, parameters, sample.follow_up
+        )
+
+    def __repr__(self) -> str:
+        spec, rows = self._spec, []
+        for parameter in spec.reported:
+            for text, run in groupby(parameter.describe(), key=lambda pair: pair[1]):
+                labels = [label for label, _ in run]
+                is_long = len(labels) > 2 and parameter.name == "baseline"
+                rows += [(x, text) for x in ([f"{labels[0]} to {labels[-1]}"] if is_long else labels)]
+        width = max(len(label) for label, _ in rows)
+        priors = [f"  {label:<{width}}  {text}" for label, text in rows]
+        head = [f"{spec.title}: {spec.formula}", spec.counts, *spec.hazard.describe()]
+        return "\n".join([*head, "Priors:", *priors])
+
+    def fit(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+        *,
+        sampler: str = "auto",
+        tune: int | None = None,
+        target_accept: float | None = None,
+    ) -> Fit:
+        """Sample the posterior by exact MCMC, and check the draws.
+
+        If R-hat, the effective sample size or divergences fail, it samples once more with careful
+        settings. If they fail again, it warns and marks the summary.
+
+        Args:
+            sampler: "auto" uses independence Metropolis if its importance weights pass a check,
+                and NUTS if not. "nuts" always uses NUTS.
+            tune: Tuning steps per chain, if NUTS is used.
+            target_accept: The target acceptance rate, if NUTS is used.
+        """
+        result = sample_posterior(
+            LogDensity(self._spec.parameters, self._likelihood),
+            Settings(draws, chains, tune=tune, target_accept=target_accept),
+            np.random.default_rng(random_seed),
+            sampler=sampler,
+            progressbar=progressbar,
+        )
+        posterior = self._spec.to_dataset(result.values, chains).assign_attrs(result.chains.record)
+        diverging = (("chain", "draw"), result.chains.diverging)
+        stats = xr.Dataset({"diverging": diverging}, posterior[["chain", "draw"]].coords)
+        idata = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+        return _checked(Fit(self._spec, idata, self._sample, result.diagnostics))
+
+    def build(self, extra: Extra | None = None) -> pm.Model:
+        """The model in PyMC, to extend and sample as you like. Pass the trace to `wrap`.
+
+        Args:
+            extra: A function that is called inside the model with the fitted rows, and returns a
+                term to add to each row's linear predictor.
+        """
+        return build_pymc(self._spec, self._likelihood, extra)
+
+    def wrap(self, trace: xr.DataTree) -> Fit:
+        """A `Fit` from a trace that was sampled from `build()`."""
+        if not isinstance(trace, xr.DataTree) or not {"posterior", "prior"} & set(trace.children):
+            raise ValueError("wrap() takes the DataTree that pm.sample returns, with its posterior.")
+        return _checked(Fit(self._spec, trace, self._sample))
+
+    def sample_prior(self, draws: int = 1000, random_seed: Seed = None) -> Fit:
+        """A `Fit` of draws from the prior, so that any prediction is also a check of the prior."""
+        values = draw_prior(self._spec.parameters, draws, np.random.default_rng(random_seed))
+        idata = xr.DataTree.from_dict({"prior": self._spec.to_dataset(values, chains=1)})
+        return Fit(self._spec, idata, self._sample)
+
+    def mle(self) -> Maximum:
+        """The maximum of the same likelihood with no priors, to check against Stata or R."""
+        density = LogDensity(self._defaults, self._likelihood, with_prior=False)
+        return maximize(density, self._spec.labels, self._sample.fingerprint)
+
+
+def _checked(fit: Fit) -> Fit:
+    if fit.warning:
+        warn(fit.warning)
+    return fit

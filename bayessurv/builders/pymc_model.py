@@ -1,0 +1,64 @@
+"""A model as PyMC objects."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayessurv.graphs import Tensor, Values, map_numbers
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior.specification import Specification
+from bayessurv.priors.parameters import define_all
+from bayessurv.priors.sources import ModelSource
+
+type Extra = Callable[[pd.DataFrame], Tensor]
+
+
+def build_pymc(spec: Specification, likelihood: CensoredLikelihood, extra: Extra | None) -> pm.Model:
+    sample = likelihood.sample
+    labels = sample.subjects.labels
+    is_usable = labels.is_unique and labels.nlevels == 1
+    coords = {**spec.coords, "subject": labels.to_numpy() if is_usable else np.arange(len(labels))}
+    with pm.Model(coords=coords) as model:
+        defined = define_all(tuple(p.plan() for p in spec.parameters), ModelSource())
+        named = {
+            p.name: pm.Deterministic(
+                p.name, defined[p.name][:, 0] if p.dims else defined[p.name][0, 0], dims=p.dims or None
+            )
+            for p in spec.parameters
+        }
+        sizes = {p.name: len(p.labels) for p in spec.parameters}
+        if extra is not None:
+            sizes["extra"] = len(sample.frame)
+            model.add_coord("row", np.arange(sizes["extra"]))
+            named["extra"] = pm.Deterministic("extra", _term(extra, sample.frame), dims="row")
+        block = map_numbers(pt.as_tensor, likelihood.whole())
+
+        def log_likelihood(_: Tensor, joined: Tensor) -> Tensor:
+            ends = np.cumsum(list(sizes.values()))
+            values: Values = {
+                name: joined.ravel()[end - size : end][:, None]
+                for (name, size), end in zip(sizes.items(), ends, strict=True)
+            }
+            return block.by_unit(values)[:, 0]
+
+        pm.CustomDist(
+            "outcome",
+            pt.concatenate([variable.ravel() for variable in named.values()]),
+            logp=log_likelihood,
+            signature="(p)->()",
+            observed=sample.outcome.exit[sample.subjects.last],
+            dims="subject",
+        )
+    return model
+
+
+def _term(extra: Extra, frame: pd.DataFrame) -> Tensor:
+    if not callable(extra):
+        raise TypeError("extra= takes a function of the fitted rows, which returns a term for each.")
+    term = pt.as_tensor(extra(frame.copy()))
+    if term.ndim != 1 or term.type.shape[0] not in (None, len(frame)):
+        raise ValueError(f"extra must return one value for each of the {len(frame)} fitted rows.")
+    return pt.specify_shape(term, len(frame))

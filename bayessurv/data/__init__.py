@@ -1,0 +1,1 @@
+"""A formula and a DataFrame in; checked arrays out."""

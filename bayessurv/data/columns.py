@@ -1,0 +1,132 @@
+"""Checks on a DataFrame's columns, with errors that name the column, the rows and the remedy."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.expressions import Expression
+from bayessurv.errors import DataError, UnknownColumnError, check_choice, listing, suggestion
+
+
+def rows_text(index: pd.Index, flagged: Any) -> str:
+    """The flagged rows, by their index labels."""
+    labels = index[np.asarray(flagged)]
+    return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels)} rows ({listing(labels)})"
+
+
+def refuse(flagged: Any, index: pd.Index, problem: str, remedy: str) -> None:
+    if np.any(flagged):
+        raise DataError(f"{problem} in {rows_text(index, flagged)}. {remedy}")
+
+
+def keyword_column(keyword: str, name: object) -> Expression | None:
+    if name is not None and not isinstance(name, str):
+        raise DataError(f"{keyword}= takes the name of a column, not a {type(name).__name__}.")
+    return None if name is None else Expression.of_column(name)
+
+
+def require_columns(data: pd.DataFrame, columns: Iterable[str]) -> None:
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(f"The data must be a pandas DataFrame, not a {type(data).__name__}.")
+    for column in columns:
+        if column not in data.columns:
+            hint = suggestion(column, data.columns)
+            raise UnknownColumnError(f"The data have no column {column!r}. {hint}")
+        if isinstance(data[column], pd.DataFrame):
+            raise DataError(f"Several columns are named {column!r}. Rename or drop all but one.")
+
+
+def refuse_missing(gaps: Mapping[str, pd.Series], remedy: str) -> None:
+    found = [f"{name!r} in {rows_text(gap.index, gap)}" for name, gap in gaps.items() if gap.any()]
+    if found:
+        raise DataError(f"Values are missing from {'; '.join(found)}. {remedy}")
+
+
+def usable_rows(
+    data: pd.DataFrame, gaps: Mapping[str, pd.Series], missing: str
+) -> tuple[pd.DataFrame, int]:
+    """A copy of the rows that have no gaps, and how many others were dropped."""
+    check_choice("missing", missing, ("raise", "drop"))
+    incomplete = np.any([gap.to_numpy() for gap in gaps.values()], axis=0)
+    empty = incomplete.copy()
+    empty[incomplete] = data[incomplete].isna().all(axis=1)
+    if missing == "raise":
+        remedy = 'Fill them in, or pass missing="drop" to leave those rows out.'
+        refuse_missing({name: gap & ~empty for name, gap in gaps.items()}, remedy)
+    if incomplete.all():
+        raise DataError("The data have no complete rows.")
+    return data[~incomplete].copy(), int((incomplete & ~empty).sum())
+
+
+def numbers(column: pd.Series, *, finite: bool = True) -> np.ndarray:
+    if column.dtype.kind not in "iufb" and not column.isna().all():
+        remedy = "Convert it with pandas.to_numeric."
+        if column.dtype.kind in "mM":
+            remedy = "Convert it to elapsed time, as in (end - start) / pandas.Timedelta(days=1)."
+        example = column.dropna().iloc[0]
+        raise DataError(f"{column.name!r} must be numbers, but holds {example!r}. {remedy}")
+    values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if finite:
+        problem = f"{column.name!r} is infinite or undefined"
+        refuse(~np.isfinite(values), column.index, problem, "Correct or drop those rows.")
+    return values
+
+
+def frequencies(expression: Expression | None, frame: pd.DataFrame) -> np.ndarray:
+    if expression is None:
+        return np.ones(len(frame))
+    weights = numbers(expression.evaluate(frame))
+    remedy = "A weight is the number of times that a row counts."
+    refuse(weights < 0, frame.index, f"The weight {str(expression)!r} is negative", remedy)
+    return weights
+
+
+def refuse_unseen(column: pd.Series, levels: Iterable[object]) -> None:
+    unseen = ~column.isin(list(levels))
+    values = listing(map(repr, column[unseen].drop_duplicates().tolist()))
+    problem = f"{column.name!r} has a level that the model has not seen ({values})"
+    refuse(unseen, column.index, problem, f"Its levels are {listing(map(repr, levels))}.")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The distinct values of one or more columns, such as strata or clusters."""
+
+    expressions: tuple[Expression, ...]
+    levels: pd.MultiIndex
+
+    @classmethod
+    def learn(cls, expressions: tuple[Expression, ...], frame: pd.DataFrame) -> "Grouping":
+        return cls(expressions, _keys(expressions, frame).unique().sort_values())
+
+    @property
+    def name(self) -> str:
+        return ":".join(map(str, self.expressions))
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for expression in self.expressions for column in expression.columns]
+
+    @property
+    def labels(self) -> list[str]:
+        return [
+            ", ".join(f"{name}={value}" for name, value in zip(self.expressions, level, strict=True))
+            for level in self.levels
+        ]
+
+    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        keys = _keys(self.expressions, frame)
+        codes = self.levels.get_indexer(keys)
+        if (codes < 0).any():
+            values = pd.Series([":".join(map(str, key)) for key in keys[codes < 0].unique()])
+            problem = f"{self.name!r} has a level that the model has not seen ({listing(values)})"
+            known = listing(":".join(map(str, level)) for level in self.levels)
+            refuse(codes < 0, frame.index, problem, f"Its levels are {known}.")
+        return codes.astype(np.int64)
+
+
+def _keys(expressions: tuple[Expression, ...], frame: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([expression.evaluate(frame) for expression in expressions])

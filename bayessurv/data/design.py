@@ -1,0 +1,142 @@
+"""Design matrices that code new data exactly as they coded the fitted data."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import numbers, refuse, refuse_unseen
+from bayessurv.data.expressions import FUNCTIONS, Expression, names_in, parse, plain, unmask
+from bayessurv.errors import DataError, FormulaError, listing
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns of a linear predictor, without its intercept."""
+
+    spec: formulaic.ModelSpec
+
+    @classmethod
+    def learn(cls, terms: tuple[str, ...], frame: pd.DataFrame) -> "Design":
+        formula = _formula(terms)
+        table = _table(formula, frame)
+        for name in table.columns:
+            if isinstance(table[name].dtype, pd.CategoricalDtype):
+                table[name] = table[name].cat.remove_unused_categories()
+        for factor in _factors(formula):
+            if factor in table.columns:
+                _check_kind(table[factor].set_axis(frame.index).rename(unmask(factor)))
+        design = cls(_materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec)
+        for factor, levels in design.levels.items():
+            if len(levels) < 2:
+                raise DataError(f"{unmask(factor)!r} is constant. Take it out of the formula.")
+        return design
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(unmask(name) for name in self.spec.column_names[1:])
+
+    @property
+    def columns(self) -> list[str]:
+        return [unmask(name) for name in _names(self.spec.formula)]
+
+    @property
+    def levels(self) -> dict[str, list[Any]]:
+        states = self.spec.encoder_state.items()
+        return {factor: state["categories"] for factor, (_, state) in states if state}
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        table = _table(self.spec.formula, frame)
+        for factor in _factors(self.spec.formula):
+            node = parse(factor)
+            if factor in self.levels:
+                coded = node.args[0] if isinstance(node, ast.Call) and node.args else node
+                refuse_unseen(Expression(ast.unparse(coded)).evaluate(frame), self.levels[factor])
+                if factor in table.columns:
+                    table[factor] = pd.Categorical(table[factor].astype(object), self.levels[factor])
+            elif factor in table.columns:
+                numbers(table[factor].set_axis(frame.index).rename(unmask(factor)))
+        matrix = np.asarray(_materialize(self.spec, table), dtype=float)[:, 1:]
+        for label, flagged in zip(self.labels, ~np.isfinite(matrix).T, strict=True):
+            remedy = "Correct or drop those rows, or change the term."
+            refuse(flagged, frame.index, f"{label!r} is infinite or undefined", remedy)
+        return np.ascontiguousarray(matrix)
+
+
+def design_columns(terms: tuple[str, ...]) -> list[str]:
+    return [unmask(name) for name in _names(_formula(terms))]
+
+
+def refuse_redundant(matrix: np.ndarray, labels: tuple[str, ...], strata: np.ndarray | None) -> None:
+    """Refuse a column that the intercepts and the columns before it already determine."""
+    for label, spread, size in zip(labels, np.ptp(matrix, 0), np.abs(matrix[0]), strict=True):
+        if spread <= 1e-14 * size:
+            raise DataError(f"{label!r} is constant. Take it out of the formula.")
+    centred = matrix - matrix.mean(axis=0)
+    centred /= np.linalg.norm(centred, axis=0)
+    if strata is not None:
+        centred -= pd.DataFrame(centred).groupby(strata).transform("mean").to_numpy()
+    remainder = centred.T @ centred
+    gram = remainder.copy()
+    for column, label in enumerate(labels):
+        if gram[column, column] < 1e-12:
+            raise DataError(
+                f"{label!r} is constant within each stratum, so the strata absorb its effect. "
+                "Take it out of the formula, or out of strata()."
+            )
+        if remainder[column, column] < 1e-12:
+            shares = np.linalg.solve(gram[:column, :column], gram[:column, column])
+            others = [repr(labels[other]) for other in np.flatnonzero(np.abs(shares) > 1e-5)]
+            raise DataError(
+                f"{label!r} is collinear with {listing(others)}. Take one out of the formula."
+            )
+        remainder -= np.outer(remainder[column], remainder[column] / remainder[column, column])
+
+
+def _formula(terms: tuple[str, ...]) -> formulaic.Formula:
+    return formulaic.Formula(" + ".join(["1", *terms]))
+
+
+def _factors(formula: formulaic.Formula) -> list[str]:
+    return list(dict.fromkeys(factor.expr for term in formula for factor in term.factors))
+
+
+def _names(formula: formulaic.Formula) -> list[str]:
+    names = (name for factor in _factors(formula) for name in names_in(parse(factor), stateful=True))
+    return list(dict.fromkeys(names))
+
+
+def _table(formula: formulaic.Formula, frame: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(index=pd.RangeIndex(len(frame)))
+    columns = {name: plain(frame[unmask(name)]) for name in _names(formula)}
+    for name, column in columns.items():
+        if column.dtype.kind == "f":
+            numbers(column)  # one infinite value would spoil a transform of the whole column
+        elif column.dtype.kind not in "ibmM" and not isinstance(column.dtype, pd.CategoricalDtype):
+            columns[name] = column.astype(object)
+    return pd.concat([table, *(c.set_axis(table.index).rename(n) for n, c in columns.items())], axis=1)
+
+
+def _check_kind(column: pd.Series) -> None:
+    """Refuse dates, and numbers kept as text, which formulaic would take for a factor."""
+    if column.dtype.kind in "mM":
+        numbers(column)
+    if column.dtype == object:
+        values = pd.Series(column.unique()).astype(str)
+        is_number = values.str.fullmatch(r"\s*[-+]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
+        if is_number.mean() > 0.5:
+            raise DataError(
+                f"{column.name!r} holds numbers as text, such as {values[is_number].iloc[0]!r}. "
+                f"Convert it with pandas.to_numeric, or write C({column.name}) for a factor."
+            )
+
+
+def _materialize(spec: formulaic.ModelSpec, table: pd.DataFrame) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return spec.get_model_matrix(table, context=FUNCTIONS)
+    except Exception as error:
+        raise FormulaError(f"Cannot compute the covariates: {unmask(str(error))}") from error

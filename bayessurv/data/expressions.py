@@ -1,0 +1,140 @@
+"""The Python expressions inside a formula: their column names, and what they may call."""
+
+import ast
+import keyword
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+
+from bayessurv.errors import FormulaError, suggestion
+
+_STRING = r"""'[^']*'|"[^"]*\""""
+_NAME = r"(?<![\w.])(?:[A-Za-z_]|[^\x00-\x7f\s])(?:[\w.]|[^\x00-\x7f\s])*"
+_OPERATORS = {"and", "or", "not", "in", "is", "if", "else", "True", "False", "None"}
+_ALIAS = r"_([qn])([0-9a-f]*)_"
+
+_ROW_WISE = {
+    **{name: TRANSFORMS[name] for name in ("log", "log2", "log10", "exp", "exp2", "exp10", "I")},
+    **{name: getattr(np, name) for name in ("sqrt", "log1p", "abs")},
+}
+_NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
+_NUMPY |= {"where", "clip", "isin", "digitize", "round", "pi", "inf", "nan"}
+_CONTRASTS = ("treatment", "SAS", "sum", "helmert", "diff", "poly")
+# These learn from the fitted data, and formulaic remembers what they learnt.
+_STATEFUL = {"C", "bs", "cc", "cr", "cs", "center", "scale", "standardize", "poly"}
+_STATEFUL |= {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_STATEFUL |= {f"contr.{name}" for name in _CONTRASTS}
+_SYNTAX = (
+    *(ast.Constant, ast.List, ast.Tuple, ast.keyword, ast.Load),
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
+)
+FUNCTIONS = {**_ROW_WISE, "np": np}
+
+
+def mask(text: str) -> str:
+    """Replace each column name that is not a plain Python name by one that spells it in hex."""
+
+    def replace(match: re.Match[str]) -> str:
+        if match["quoted"] is not None:
+            return f"_q{match['quoted'].encode().hex()}_"
+        name = match["name"]
+        if name is None or name in _OPERATORS or name.startswith(("np.", "contr.")):
+            return match[0]
+        is_plain = name.isascii() and "." not in name and not keyword.iskeyword(name)
+        return name if is_plain and not re.search(_ALIAS, name) else f"_n{name.encode().hex()}_"
+
+    return re.sub(rf"{_STRING}|`(?P<quoted>[^`]*)`|(?P<name>{_NAME})", replace, text)
+
+
+def unmask(text: str) -> str:
+    """The text as the user wrote it, less the backticks around a name that stands alone."""
+
+    def restore(match: re.Match[str]) -> str:
+        name = bytes.fromhex(match[2]).decode()
+        before, after = text[: match.start()][-1:], text[match.end() :][:1]
+        return name if match[1] == "n" or (before in ":" and after in ":[") else f"`{name}`"
+
+    return re.sub(rf"\b{_ALIAS}(?!\w)", restore, text)
+
+
+def parse(text: str) -> ast.expr:
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise FormulaError(f"Cannot read {unmask(text.strip())!r} in the formula.") from error
+
+
+def names_in(node: ast.AST, *, stateful: bool) -> list[str]:
+    """The masked column names in an expression that calls only the permitted functions.
+
+    Anything else could run code from a saved file, or give other values on new data.
+    """
+    permitted = {*_ROW_WISE, *(f"np.{name}" for name in _NUMPY), *(_STATEFUL if stateful else ())}
+    if isinstance(node, ast.Name):
+        return [] if stateful and node.id in {"Treatment", "Sum", "Helmert", "Diff"} else [node.id]
+    if isinstance(node, ast.Call | ast.Attribute):
+        function = ast.unparse(node.func if isinstance(node, ast.Call) else node)
+        if function not in permitted:
+            raise FormulaError(
+                f"A formula cannot use {unmask(function)}() here. Compute the column beforehand. "
+                + suggestion(unmask(function), sorted(permitted - {f"np.{n}" for n in _NUMPY}))
+            )
+        children = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
+    elif isinstance(node, _SYNTAX):
+        children = list(ast.iter_child_nodes(node))
+    else:
+        raise FormulaError(
+            f"A formula cannot hold {unmask(ast.unparse(node))!r}. Join conditions as "
+            "(a == 1) & (b == 2), or compute the column beforehand."
+        )
+    return [name for child in children for name in names_in(child, stateful=stateful)]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A column, or a row-by-row function of columns such as `status == 2`."""
+
+    masked: str
+
+    @classmethod
+    def from_node(cls, node: ast.expr) -> "Expression":
+        if not names_in(node, stateful=False) and not isinstance(node, ast.Constant):
+            raise FormulaError(f"{unmask(ast.unparse(node))!r} names no column.")
+        return cls(ast.unparse(node))
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        return cls(f"_n{name.encode().hex()}_")
+
+    def __str__(self) -> str:
+        return unmask(self.masked)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return names_in(parse(self.masked), stateful=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return [unmask(name) for name in self._names]
+
+    def evaluate(self, frame: pd.DataFrame) -> pd.Series:
+        columns = {name: plain(frame[unmask(name)]) for name in self._names}
+        try:
+            with np.errstate(all="ignore"):
+                values = eval(self.masked, {"__builtins__": {}, **FUNCTIONS}, columns)
+            return pd.Series(getattr(values, "array", values), index=frame.index, name=str(self))
+        except Exception as error:
+            raise FormulaError(f"Cannot compute {self} from the data: {error}") from error
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """The column in NumPy's widest types, so that arithmetic neither overflows nor rounds."""
+    column = column.infer_objects()
+    kind = column.dtype.kind
+    if kind == "f" or (kind in "iub" and column.hasnans):
+        return column.astype("float64")
+    return column.astype("int64" if kind in "iu" else bool) if kind in "iub" else column

@@ -1,0 +1,120 @@
+"""Taking a formula apart."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+import formulaic
+
+from bayessurv.data.expressions import Expression, mask, names_in, parse, unmask
+from bayessurv.errors import FormulaError
+
+_SIGNATURES = {
+    "Surv": {1: ("time",), 2: ("time", "event"), 3: ("start", "stop", "event")},
+    "Interval": {2: ("lower", "upper"), 3: ("lower", "upper", "entry")},
+}
+
+
+@dataclass(frozen=True)
+class Response:
+    """The left side: `Surv`, `Interval` or a plain `y`, with its arguments by role."""
+
+    kind: str
+    arguments: dict[str, Expression]
+
+    def columns(self, *roles: str) -> list[str]:
+        chosen = [value for role, value in self.arguments.items() if not roles or role in roles]
+        return [column for expression in chosen for column in expression.columns]
+
+
+@dataclass(frozen=True)
+class RightSide:
+    terms: tuple[str, ...]  # masked, for formulaic
+    strata: tuple[Expression, ...]
+    offsets: tuple[Expression, ...]
+
+
+def parse_formula(formula: str) -> tuple[Response, RightSide]:
+    sides = _sides(formula)
+    if len(sides) != 2 or not all(side.strip() for side in sides):
+        raise FormulaError(
+            f"{formula!r} needs one ~ between the outcome and the covariates, "
+            'as in "Surv(time, event) ~ age", or "Surv(time, event) ~ 1" for none.'
+        )
+    return _response(sides[0]), _right_side(sides[1])
+
+
+def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
+    """The terms of a one-sided formula for a second predictor."""
+    sides = _sides(formula)
+    if len(sides) > 2 or (len(sides) == 2 and sides[0].strip() not in ("", keyword)):
+        raise FormulaError(f'{keyword}= takes a formula with no left side, such as "~ age".')
+    right = _right_side(sides[-1])
+    if right != RightSide(right.terms, (), ()):
+        raise FormulaError(f"{keyword}={formula!r} can hold only ordinary covariates.")
+    return right.terms
+
+
+def _sides(formula: str) -> list[str]:
+    if not isinstance(formula, str):
+        raise FormulaError(f"The formula must be text, not {type(formula).__name__}.")
+    return _split(mask(formula).replace("\n", " "), "~")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split at each separator outside brackets and quotes."""
+    pieces, depth = [""], 0
+    for token in re.findall(r"""'[^']*'|"[^"]*"|.""", text, flags=re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == separator and depth == 0:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    if depth:
+        raise FormulaError(f"The brackets in {unmask(text.strip())!r} do not match.")
+    return pieces
+
+
+def _response(text: str) -> Response:
+    node = parse(text)
+    kind = ast.unparse(node.func) if isinstance(node, ast.Call) else None
+    if not isinstance(node, ast.Call) or kind not in _SIGNATURES:
+        return Response("y", {"y": Expression.from_node(node)})
+    roles = _SIGNATURES[kind].get(len(node.args) + len(node.keywords), ())
+    given = dict(zip(roles, node.args, strict=False)) | {k.arg or "": k.value for k in node.keywords}
+    if not roles or set(given) != set(roles):
+        forms = " or ".join(f"{kind}({', '.join(form)})" for form in _SIGNATURES[kind].values())
+        raise FormulaError(f"Cannot read {unmask(text.strip())}. Write {forms}.")
+    return Response(kind, {role: Expression.from_node(given[role]) for role in roles})
+
+
+def _right_side(text: str) -> RightSide:
+    terms: list[str] = []
+    special: dict[str, list[Expression]] = {"strata": [], "offset": []}
+    parsed = _formulaic_terms(text)
+    if ["1"] not in parsed:
+        raise FormulaError(
+            "The intercept or baseline cannot be removed. Take 0 or -1 out of the formula."
+        )
+    for factors in parsed:
+        nodes = [parse(factor) for factor in factors]
+        calls = [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) in special]
+        if calls:
+            name = ast.unparse(calls[0].func)
+            if len(nodes) > 1 or calls[0].keywords or not calls[0].args:
+                raise FormulaError(f"{name}() takes columns, and cannot be in an interaction.")
+            special[name] += map(Expression.from_node, calls[0].args)
+        elif factors != ["1"]:
+            if not all(names_in(node, stateful=True) for node in nodes):
+                raise FormulaError(f"The term {unmask(':'.join(factors))!r} names no column.")
+            terms.append(":".join(f"{{{factor}}}" for factor in factors))
+    return RightSide(tuple(terms), tuple(special["strata"]), tuple(special["offset"]))
+
+
+def _formulaic_terms(text: str) -> list[list[str]]:
+    try:
+        parsed = formulaic.Formula(text)
+        return [[factor.expr for factor in term.factors] for term in parsed]
+    except Exception as error:
+        reason = unmask(str(error).split("\n")[0])
+        raise FormulaError(f"Cannot read {unmask(text.strip())!r}: {reason}") from error

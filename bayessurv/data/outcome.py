@@ -1,0 +1,122 @@
+"""What is known of each row's event time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import numbers, refuse
+from bayessurv.data.formula import Response
+from bayessurv.errors import DataError, FormulaError, listing
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A row is at risk after `entry`, and its event is in (lower, upper].
+
+    Equal bounds are an exact time. An open bound is infinite.
+    """
+
+    entry: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @property
+    def is_event(self) -> np.ndarray:
+        return np.isfinite(self.upper)
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        return self.lower == self.upper
+
+    @property
+    def exit(self) -> np.ndarray:
+        """The last time at which the row was seen."""
+        return np.where(self.is_event, self.upper, self.lower)
+
+    @property
+    def midpoint(self) -> np.ndarray:
+        """The exit time, or the middle of a censoring interval."""
+        return (np.maximum(self.lower, self.entry) + self.exit) / 2
+
+    def take(self, rows: np.ndarray) -> "Outcome":
+        return Outcome(self.entry[rows], self.lower[rows], self.upper[rows])
+
+
+def outcome_gaps(response: Response, data: pd.DataFrame) -> dict[str, pd.Series]:
+    """The missing values of the left side. One missing bound of an interval is no gap."""
+    if response.kind != "Interval":
+        return {column: data[column].isna() for column in response.columns()}
+    lower, upper = (response.arguments[role] for role in ("lower", "upper"))
+    gaps = {f"{lower} and {upper}": lower.evaluate(data).isna() & upper.evaluate(data).isna()}
+    return gaps | {column: data[column].isna() for column in response.columns("entry")}
+
+
+def read_outcome(response: Response, frame: pd.DataFrame) -> Outcome:
+    if response.kind == "y":
+        raise FormulaError(
+            f"The outcome {str(response.arguments['y'])!r} must be written as Surv(time, event), "
+            "Surv(start, stop, event) or Interval(lower, upper)."
+        )
+    values = {role: value.evaluate(frame) for role, value in response.arguments.items()}
+    return _surv(values) if response.kind == "Surv" else _interval(values)
+
+
+def event_indicator(column: pd.Series) -> np.ndarray:
+    flagged = ~column.astype(object).isin([0, 1]) if column.dtype.kind != "b" else False
+    if np.any(flagged):
+        values = sorted(column.drop_duplicates().tolist(), key=str)
+        refuse(
+            flagged,
+            column.index,
+            f"{column.name!r} must be 1 for an event and 0 for none, but is something else",
+            f"Its values are {listing(map(repr, values))}: say which one is the event, "
+            f"as in {column.name} == {values[-1]!r}.",
+        )
+    return column.to_numpy(dtype=bool)
+
+
+def times(column: pd.Series, *, finite: bool = True) -> np.ndarray:
+    if column.dtype.kind == "b":
+        raise DataError(f"The time {column.name!r} is boolean. Check the order of the arguments.")
+    values = numbers(column, finite=finite)
+    flagged = (values < 0) & np.isfinite(values)
+    remedy = "Times count from the start of risk, so correct them or move the origin."
+    refuse(flagged, column.index, f"The time {column.name!r} is negative", remedy)
+    return values
+
+
+def spells(start: pd.Series, stop: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    entry, exit = times(start), times(stop)
+    remedy = "A row covers (start, stop], so correct or drop those rows."
+    refuse(exit <= entry, stop.index, f"{stop.name!r} is not after {start.name!r}", remedy)
+    return entry, exit
+
+
+def _surv(values: dict[str, pd.Series]) -> Outcome:
+    if "start" in values:
+        entry, exit = spells(values["start"], values["stop"])
+    else:
+        exit = times(values["time"])
+        entry = np.zeros_like(exit)
+    is_event = event_indicator(values["event"]) if "event" in values else True
+    return Outcome(entry, exit, np.where(is_event, exit, np.inf))
+
+
+def _interval(values: dict[str, pd.Series]) -> Outcome:
+    lower, upper = times(values["lower"], finite=False), times(values["upper"], finite=False)
+    lower[np.isnan(lower)], upper[np.isnan(upper)] = -np.inf, np.inf
+    index, lower_name, upper_name = values["lower"].index, values["lower"].name, values["upper"].name
+    bounds = f"{lower_name!r} and {upper_name!r}"
+    refuse(np.isinf(lower) & np.isinf(upper), index, f"{bounds} are both open", "Drop those rows.")
+    refuse(upper < lower, index, f"{bounds} are in the wrong order", "Correct or drop those rows.")
+    entry = times(values["entry"]) if "entry" in values else np.zeros(len(index))
+    outcome = Outcome(entry, lower, upper)
+    if "entry" in values:
+        refuse(
+            (entry > 0) & ((outcome.exit <= entry) | ((lower > 0) & (lower < entry))),
+            index,
+            f"{bounds} do not follow the entry time {values['entry'].name!r}",
+            "A subject is event-free at entry, so correct or drop those rows.",
+        )
+    return outcome

@@ -1,0 +1,1 @@
+"""Hazards as PyTensor expressions. They know nothing of censoring or sampling."""

@@ -1,0 +1,12 @@
+"""H(t) = t."""
+
+from bayessurv.hazards.family import Family
+
+FAMILY = Family(
+    "exponential",
+    log_hazard=lambda t: 0.0,
+    cumulative_hazard=lambda t: t,
+    acts_on=("clock", "hazard"),
+    power=lambda: 1.0,
+    event_at_zero=True,
+)

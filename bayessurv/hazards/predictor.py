@@ -1,0 +1,124 @@
+"""Linear predictors, and the default priors of their coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayessurv.data.covariates import Covariates
+from bayessurv.data.sample import Sample
+from bayessurv.graphs import Tensor, Values
+from bayessurv.hazards.family import Family, FamilyCurve
+from bayessurv.priors.parameters import Anchor, Parameter
+
+# The sd of a default prior on the log scale. It allows a ratio of up to 130 either way.
+WEAK = 2.5
+AT_CENTRE = "at the mean of the covariates"
+
+
+@dataclass(frozen=True)
+class MeanEffect:
+    """The slopes' contribution at the mean of their covariates."""
+
+    slopes: str
+    means: Tensor
+
+    def __call__(self, values: Values) -> Tensor:
+        return pt.dot(self.means[None], values[self.slopes]).sum(axis=0, keepdims=True)
+
+
+def linear_predictor(values: Values, rows: Covariates, shift: Tensor | None = None) -> Tensor:
+    terms = [pt.dot(rows.x, values["beta"]) if "beta" in values else pt.zeros((rows.x.shape[0], 1))]
+    if "Intercept" in values:
+        terms.append(by_stratum(values["Intercept"], rows))
+    if rows.offset is not None:
+        terms.append(rows.offset[:, None])
+    if "extra" in values:
+        terms.append(values["extra"][rows.position])
+    if shift is not None:
+        terms.append(shift)
+    return sum(terms[1:], terms[0])
+
+
+def by_stratum(parameter: Tensor, rows: Covariates) -> Tensor:
+    return parameter[0][None] if rows.stratum is None else parameter[rows.stratum]
+
+
+def family_curve(family: Family, values: Values, rows: Covariates) -> FamilyCurve:
+    names = [ancillary.name for ancillary in family.ancillaries]
+    if rows.shape_x is None:
+        return FamilyCurve(family, tuple(by_stratum(values[name], rows) for name in names))
+    log_shape = by_stratum(values["shape_intercept"], rows) + pt.dot(rows.shape_x, values["shape_beta"])
+    others = (by_stratum(values[name], rows) for name in names[1:])
+    return FamilyCurve(family, (pt.exp(log_shape), *others))
+
+
+def stratified(sample: Sample, *labels: str) -> tuple[str, ...]:
+    strata = sample.encoder.strata
+    if strata is None:
+        return labels
+    return tuple(f"{label}[{stratum}]" for stratum in strata.labels for label in labels)
+
+
+def slopes(sample: Sample, scale: float = WEAK) -> tuple[Parameter, ...]:
+    labels = sample.encoder.design.labels
+    unit = sample.scales.unit(sample.covariates.x)
+    return (Parameter.normal("beta", labels, 0.0, scale / unit),) if labels else ()
+
+
+def intercepts(
+    sample: Sample,
+    location: float,
+    scale: float,
+    *,
+    name: str = "Intercept",
+    labels: tuple[str, ...] = ("Intercept",),
+    anchors: tuple[Anchor, ...] = (),
+    note: str = AT_CENTRE,
+) -> Parameter:
+    """Levels whose prior is for a row with average covariates and an average offset."""
+    covariates = sample.covariates
+    if covariates.offset is not None:
+        location -= float(sample.scales.centre(covariates.offset))
+    if covariates.x.shape[1]:
+        anchors = (*anchors, MeanEffect("beta", sample.scales.centre(covariates.x)))
+    elif note == AT_CENTRE:
+        note = ""
+    labels = stratified(sample, *labels)
+    return Parameter.normal(name, labels, location, scale, anchors=anchors, note=note)
+
+
+def ancillaries(family: Family, sample: Sample) -> tuple[Parameter, ...]:
+    plain = tuple(
+        Parameter.normal(
+            ancillary.name,
+            stratified(sample, ancillary.name),
+            *ancillary.prior(sample.scales),
+            positive=ancillary.positive,
+        )
+        for ancillary in family.ancillaries
+    )
+    design, columns = sample.encoder.shape, sample.covariates.shape_x
+    if design is None:
+        return plain
+    labels = tuple(f"shape ~ {label}" for label in design.labels)
+    return (
+        Parameter.normal("shape_beta", labels, 0.0, 1 / sample.scales.unit(np.asarray(columns))),
+        Parameter.normal(
+            "shape_intercept",
+            stratified(sample, "shape ~ Intercept"),
+            plain[0].location,
+            plain[0].scale,
+            anchors=(MeanEffect("shape_beta", sample.scales.centre(np.asarray(columns))),),
+            note=AT_CENTRE,
+        ),
+        *plain[1:],
+    )
+
+
+def common_power(family: Family, values: Values) -> np.ndarray | None:
+    """The p in H(t) = t^p, if the family has one and all rows share it."""
+    shapes = [values.get(ancillary.name) for ancillary in family.ancillaries]
+    if family.power is None or any(shape is None or len(shape) > 1 for shape in shapes):
+        return None
+    return np.asarray(family.power(*shapes))

@@ -1,0 +1,90 @@
+"""Proportional hazards: covariates multiply a baseline hazard."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayessurv.data.covariates import Covariates
+from bayessurv.data.sample import Sample
+from bayessurv.graphs import Tensor, Values
+from bayessurv.graphs.functions import times_exp
+from bayessurv.hazards import predictor
+from bayessurv.hazards.curve import Curve, Hazard
+from bayessurv.hazards.family import Family, FamilyCurve
+from bayessurv.priors.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class _Multiplied(Curve):
+    base: Curve
+    log_ratio: Tensor
+
+    def log_hazard(self, t: Tensor) -> Tensor:
+        return self.base.log_hazard(t) + self.log_ratio
+
+    def cumulative_hazard(self, t: Tensor) -> Tensor:
+        return times_exp(self.base.cumulative_hazard(t), self.log_ratio)
+
+    def log_cumulative_hazard(self, t: Tensor) -> Tensor:
+        return self.base.log_cumulative_hazard(t) + self.log_ratio
+
+    def log_increment(self, lower: Tensor, upper: Tensor) -> Tensor:
+        return self.base.log_increment(lower, upper) + self.log_ratio
+
+
+class ProportionalHazard(Hazard):
+    """h(t) = h0(t) exp(x b)."""
+
+    @abstractmethod
+    def baseline(self, values: Values, rows: Covariates) -> Curve: ...
+
+    def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
+        log_ratio = predictor.linear_predictor(values, rows, shift)
+        return _Multiplied(self.baseline(values, rows), log_ratio)
+
+    def effects(self, values: Values) -> dict[str, np.ndarray]:
+        return {"hazard ratio": np.exp(values["beta"])}
+
+    def check(self, sample: Sample) -> None:
+        return
+
+
+@dataclass(frozen=True)
+class _LogHazardAt:
+    family: Family
+    time: Tensor
+
+    def __call__(self, values: Values) -> Tensor:
+        shapes = tuple(values[ancillary.name] for ancillary in self.family.ancillaries)
+        return FamilyCurve(self.family, shapes).log_hazard(pt.as_tensor(self.time))
+
+
+@dataclass(frozen=True)
+class ParametricBaseline(ProportionalHazard):
+    family: Family
+
+    def baseline(self, values: Values, rows: Covariates) -> Curve:
+        return predictor.family_curve(self.family, values, rows)
+
+    def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
+        # What the intercept means depends on the unit of time. The hazard at a typical time does not.
+        time, has_shape = sample.scales.event_time, bool(self.family.ancillaries)
+        intercept = predictor.intercepts(
+            sample,
+            np.log(sample.scales.rate),
+            predictor.WEAK,
+            anchors=(_LogHazardAt(self.family, time),) if has_shape else (),
+            note=f"for the log hazard at time {time:.4g}, " * has_shape + predictor.AT_CENTRE,
+        )
+        return *predictor.slopes(sample), *predictor.ancillaries(self.family, sample), intercept
+
+    def effects(self, values: Values) -> dict[str, np.ndarray]:
+        effects = super().effects(values)
+        if (power := predictor.common_power(self.family, values)) is not None:
+            effects["time ratio"] = np.exp(-values["beta"] / power)
+        return effects
+
+    def check(self, sample: Sample) -> None:
+        self.family.check(sample)

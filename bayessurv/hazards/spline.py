@@ -1,0 +1,84 @@
+"""The M-spline baseline, evaluated as a polynomial on each piece so that no basis is stored."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy.interpolate import BSpline
+
+from bayessurv.data.covariates import Covariates
+from bayessurv.data.sample import Sample
+from bayessurv.errors import listing
+from bayessurv.graphs import Tensor, Values
+from bayessurv.graphs.functions import lookup
+from bayessurv.hazards import cuts, predictor
+from bayessurv.hazards.curve import Curve
+from bayessurv.hazards.piecewise import locate
+from bayessurv.hazards.proportional import ProportionalHazard
+from bayessurv.priors.parameters import Parameter
+
+_DEGREE = 3
+
+
+@dataclass(frozen=True)
+class _Polynomials(Curve):
+    knots: Tensor
+    coefficients: tuple[Tensor, ...]  # of the cumulative hazard, by rising power
+    rows: Covariates
+
+    def log_hazard(self, t: Tensor) -> Tensor:
+        derivative = [power * table for power, table in enumerate(self.coefficients)][1:]
+        return pt.log(self._evaluate(derivative, t))
+
+    def cumulative_hazard(self, t: Tensor) -> Tensor:
+        return self._evaluate(list(self.coefficients), t)
+
+    def _evaluate(self, tables: list[Tensor], t: Tensor) -> Tensor:
+        piece, within = locate(self.knots, t, self.rows)
+        total = lookup(tables[-1], piece)
+        for table in reversed(tables[:-1]):
+            total = total * within + lookup(table, piece)
+        return total
+
+
+@dataclass(frozen=True)
+class SplineBaseline(ProportionalHazard):
+    """A positive sum of cubic M-splines, constant after the last knot.
+
+    The basis is scaled to sum to one, so each weight is near the hazard around its own knots.
+    """
+
+    knots: Tensor
+    taylor: tuple[Tensor, ...]  # by power: the (piece, basis) coefficients of the integrated basis
+
+    @classmethod
+    def for_sample(cls, sample: Sample, wanted: cuts.Cuts) -> "SplineBaseline":
+        count = min(round(sample.scales.events ** (1 / 3)), 15)
+        return cls.with_knots(cuts.choose_cuts(sample, wanted, max(count, 1)))
+
+    @classmethod
+    def with_knots(cls, knots: np.ndarray) -> "SplineBaseline":
+        size = len(knots) + _DEGREE - 1
+        integral = BSpline(np.pad(knots, _DEGREE, "edge"), np.eye(size), _DEGREE).antiderivative()
+        taylor = [integral(knots, power) / math.factorial(power) for power in range(_DEGREE + 2)]
+        for table in taylor[2:]:
+            table[-1] = 0
+        return cls(knots, tuple(taylor))
+
+    def baseline(self, values: Values, rows: Covariates) -> Curve:
+        draws = values["baseline"].shape[1]
+        weights = pt.exp(values["baseline"]).reshape((-1, self.taylor[0].shape[1], draws))
+        tables = tuple((table @ weights).reshape((-1, draws)) for table in self.taylor)
+        return _Polynomials(self.knots, tables, rows)
+
+    def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
+        size = self.taylor[0].shape[1]
+        labels = tuple(f"baseline[{basis + 1}]" for basis in range(size))
+        positions = (np.arange(size) + 0.5) / size
+        weights = cuts.smooth_levels(sample, labels, positions, np.log(sample.scales.rate))
+        return *predictor.slopes(sample), weights
+
+    def describe(self) -> Iterator[str]:
+        yield f"Knots: {listing(cuts.edge_labels(self.knots), 61)}"

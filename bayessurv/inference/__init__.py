@@ -1,0 +1,1 @@
+"""From a log density to draws, or to a maximum."""

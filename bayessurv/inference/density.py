@@ -1,0 +1,81 @@
+"""A model's log density over unconstrained positions, for many positions at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+
+from bayessurv.graphs import Bound, Tensor, Values, compile_native
+from bayessurv.likelihoods.blocks import Block, Likelihood
+from bayessurv.priors.parameters import Parameter, Plans, constrain
+
+_LOG_PRIOR = "log prior"
+
+
+def _forward(plans: Plans, position: Tensor) -> Values:
+    values, log_prior = constrain(plans, position)
+    return {**values, _LOG_PRIOR: log_prior}
+
+
+def _backward(plans: Plans, prior_weight: Tensor, position: Tensor, gradients: Values) -> Tensor:
+    values, log_prior = constrain(plans, position)
+    chained = sum((values[name] * gradient).sum() for name, gradient in gradients.items())
+    return pytensor.grad(chained + prior_weight * log_prior.sum(), position)
+
+
+def _single(plans: Plans, block: Block, position: Tensor) -> tuple[Tensor, Tensor]:
+    values, log_prior = constrain(plans, position[:, None])
+    total = (log_prior + block.total(values)).sum()
+    return total, pt.as_tensor(pytensor.grad(total, position))
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """position = centre + axes @ u, where u is roughly standard normal under the density."""
+
+    centre: np.ndarray
+    axes: np.ndarray
+
+    def position(self, u: np.ndarray) -> np.ndarray:
+        return self.centre[:, None] + self.axes @ u
+
+
+class LogDensity:
+    """Positions have axes (coordinate, draw). There is one coordinate per element of a parameter."""
+
+    def __init__(
+        self, parameters: tuple[Parameter, ...], likelihood: Likelihood, *, with_prior: bool = True
+    ) -> None:
+        self.parameters, self._likelihood, self._with_prior = parameters, likelihood, with_prior
+        self.size = sum(len(parameter.labels) for parameter in parameters)
+        self._plans = tuple(parameter.plan() for parameter in parameters)
+        self._forward = Bound(_forward, self._plans)
+        self._backward = Bound(_backward, self._plans, float(with_prior))
+
+    def constrain(self, position: np.ndarray) -> tuple[Values, np.ndarray]:
+        """The parameters in the user's units, and the log prior density of the position."""
+        values = self._forward(position)
+        return values, values.pop(_LOG_PRIOR)
+
+    def __call__(self, position: np.ndarray) -> np.ndarray:
+        values, log_prior = self.constrain(position)
+        with np.errstate(all="ignore"):
+            return self._sum(self._likelihood.total(values), log_prior)
+
+    def with_gradient(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, log_prior = self.constrain(position)
+        with np.errstate(all="ignore"):
+            total, gradients = self._likelihood.total_and_gradient(values)
+            return self._sum(total, log_prior), self._backward(position, gradients)
+
+    def compile(self) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+        """The log posterior and its gradient at one position, as machine code."""
+        whole = self._likelihood.whole()
+        return compile_native(_single, self._plans, whole, example=np.zeros(self.size))
+
+    def _sum(self, log_likelihood: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+        total = log_likelihood + log_prior if self._with_prior else log_likelihood
+        # Overflow, as in inf - inf, happens only where the density is zero in double precision.
+        return np.where(np.isfinite(total), total, -np.inf)

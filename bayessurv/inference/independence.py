@@ -1,0 +1,126 @@
+"""Independence Metropolis: exact MCMC at one log density a step, with all steps in one batch.
+
+It suits only a posterior that its proposal covers well, so the importance weights are checked both
+before and after the run.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+from tqdm import tqdm
+
+from bayessurv.inference.chains import Chains, Settings
+from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.inference.proposal import Proposal
+
+_GOOD_EFFICIENCY = 0.7
+_LEAST_EFFICIENCY = 0.08  # below this, NUTS costs less
+_WARM_UP = 25
+_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Tuned:
+    proposal: Proposal
+    efficiency: float
+
+
+def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) -> Tuned:
+    """Adapt the proposal for as long as that pays. None of these points becomes a draw."""
+    proposal = Proposal.standard(density.size)
+    points, log_weights = _propose(density, whitening, proposal, 256, rng)
+    best = Tuned(proposal, _efficiency(log_weights))
+    if best.efficiency > _GOOD_EFFICIENCY + 0.1:
+        return best
+    count = min(2000 + 8 * density.size**2, 8000)
+    for attempt in range(6):
+        points, log_weights = _propose(density, whitening, proposal, count, rng)
+        efficiency = _efficiency(log_weights)
+        if attempt == 0 or efficiency > best.efficiency:
+            best = Tuned(proposal, efficiency)
+        is_hopeless = efficiency * count < 1.5 * density.size and attempt > 0
+        if efficiency > _GOOD_EFFICIENCY - 0.1 * attempt > 0.25 or is_hopeless or not efficiency:
+            break
+        # Truncating keeps one lucky point from deciding the fit.
+        weights = np.exp(log_weights - log_weights.max())
+        weights = np.minimum(weights, np.sort(weights)[-5] or 1)
+        proposal = proposal.refit(points, weights, grow=attempt > 0)
+    return best
+
+
+def sample(
+    density: LogDensity,
+    whitening: Whitening,
+    tuned: Tuned,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: tqdm,
+) -> Chains | None:
+    """The chains, or None if the importance weights show that they cannot be trusted."""
+    if tuned.efficiency < _LEAST_EFFICIENCY:
+        return None
+    thinning = round(1.5 / tuned.efficiency - 0.4) * (4 if settings.careful else 1)
+    length = (_WARM_UP + settings.draws) * thinning
+    progress.reset(settings.chains * length)
+    progress.set_description("Independence Metropolis")
+    kept, all_log_weights, moves = [], [], []
+    for _ in range(settings.chains):
+        batches = []
+        for start in range(0, length, _BATCH * 2):
+            count = min(_BATCH * 2, length - start)
+            batches.append(_propose(density, whitening, tuned.proposal, count, rng))
+            progress.update(count)
+        points, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True))
+        states = _metropolis(log_weights, rng)
+        kept.append(whitening.position(points[:, states[_WARM_UP * thinning :: thinning]]))
+        all_log_weights.append(log_weights)
+        moves.append(np.mean(np.diff(states) > 0))
+    log_weights = np.concatenate(all_log_weights)
+    if not _weights_pass(log_weights, thinning):
+        return None
+    record = {
+        "sampler": "independence Metropolis",
+        "steps_per_draw": thinning,
+        "acceptance_rate": float(np.mean(moves)),
+        "importance_efficiency": _efficiency(log_weights),
+    }
+    return Chains(np.stack(kept, axis=1), np.zeros((settings.chains, settings.draws), bool), record)
+
+
+def _propose(
+    density: LogDensity, whitening: Whitening, proposal: Proposal, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    points, log_proposal = proposal.draw(count, rng)
+    return points, density(whitening.position(points)) - log_proposal
+
+
+def _metropolis(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The proposal that the chain is at after each step."""
+    bids = log_weights + rng.standard_exponential(len(log_weights))
+    states, state, held = [], 0, -np.inf
+    for step, (bid, log_weight) in enumerate(zip(bids.tolist(), log_weights.tolist(), strict=True)):
+        if bid > held:
+            state, held = step, log_weight
+        states.append(state)
+    return np.array(states)
+
+
+def _efficiency(log_weights: np.ndarray) -> float:
+    """The effective share of the proposals."""
+    if not np.isfinite(log_weights.max()):
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.square(weights).mean())
+
+
+def _weights_pass(log_weights: np.ndarray, thinning: int) -> bool:
+    """Whether no region is so neglected that a chain would stick there, or miss it."""
+    if _efficiency(log_weights) * thinning < 0.25:
+        return False
+    weights = np.exp(log_weights - log_weights.max())
+    longest_stay = 1 / weights.mean() / thinning
+    if longest_stay < 10:  # the shape of the tail says nothing when the tail is this short
+        return True
+    _, pareto_k = array_stats.psislw(-log_weights)
+    return bool(pareto_k < 0.7 and longest_stay < 40)

@@ -1,0 +1,85 @@
+"""Maximum likelihood, for checking a model against Stata or R."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayessurv.errors import listing, warn
+from bayessurv.graphs.threads import one_blas_thread
+from bayessurv.inference import mode
+from bayessurv.inference.density import LogDensity, Whitening
+
+# A standard error of a thousand default prior sds is a likelihood that has levelled off.
+_FLAT = 1e3
+
+
+class LikelihoodRatio(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The maximum of a model's likelihood, with no priors."""
+
+    estimates: pd.Series
+    covariance: pd.DataFrame
+    log_likelihood: float
+    data_key: str = field(repr=False)
+
+    def __repr__(self) -> str:
+        return f"Maximum log-likelihood {self.log_likelihood:.4f}\n{self.summary()}"
+
+    @property
+    def aic(self) -> float:
+        return 2 * len(self.estimates) - 2 * self.log_likelihood
+
+    def summary(self) -> pd.DataFrame:
+        """Estimates, and standard errors from the observed information."""
+        return pd.DataFrame({"estimate": self.estimates, "se": np.sqrt(np.diag(self.covariance))})
+
+    def lr_test(self, other: "Maximum") -> LikelihoodRatio:
+        """The chi-squared test of two nested models, given in either order."""
+        if self.data_key != other.data_key:
+            raise ValueError("The two likelihoods are not of the same data, so they do not compare.")
+        small, large = sorted([self, other], key=lambda maximum: len(maximum.estimates))
+        df = len(large.estimates) - len(small.estimates)
+        statistic = 2 * (large.log_likelihood - small.log_likelihood)
+        if df == 0 or statistic < -1e-3:
+            raise ValueError("Neither model is nested in the other. Compare their .aic instead.")
+        return LikelihoodRatio(max(statistic, 0.0), df, float(chdtrc(df, max(statistic, 0.0))))
+
+
+def maximize(density: LogDensity, order: list[str], data_key: str) -> Maximum:
+    with one_blas_thread():
+        peak = mode.find_peak(density, tolerance=1e-10)
+        axes, _ = mode.curvature(density, peak.whitening, step=1e-3)
+    centre = peak.whitening.centre
+    directions, errors, _ = np.linalg.svd(axes)
+    steps = np.minimum(errors, 1) * 1e-4
+    around = Whitening(centre, directions * steps)
+    probes = np.column_stack([np.zeros(density.size), np.eye(density.size), -np.eye(density.size)])
+    values = np.concatenate(list(density.constrain(around.position(probes))[0].values()))
+    ahead, behind = np.split(values[:, 1:], 2, axis=1)
+    jacobian = (ahead - behind) / (2 * steps)
+
+    is_flat = errors > _FLAT
+    drift = np.linalg.norm(jacobian[:, is_flat], axis=1)
+    is_unbounded = drift > 1e-3 * np.linalg.norm(jacobian, axis=1)
+    spread = jacobian * np.where(is_flat, 0, errors)
+    spread[is_unbounded] = np.nan
+    labels = pd.Index([label for parameter in density.parameters for label in parameter.labels])
+    if is_unbounded.any():
+        warn(
+            f"The likelihood has no maximum in {listing(labels[is_unbounded])}, so those estimates "
+            "are missing. A level or interval may have no events. fit() gives a proper posterior."
+        )
+    elif not peak.converged:
+        warn("The search for a maximum did not converge, and there may be none. Use fit().")
+    estimates = pd.Series(np.where(is_unbounded, np.nan, values[:, 0]), labels)
+    covariance = pd.DataFrame(spread @ spread.T, labels, labels)
+    return Maximum(estimates[order], covariance.loc[order, order], peak.log_density, data_key)

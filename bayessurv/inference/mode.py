@@ -1,0 +1,98 @@
+"""Finding the peak of a log density, and its curvature there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayessurv.inference.density import LogDensity, Whitening
+
+_LEAST_CURVATURE = 1e-8
+_STEP_LENGTHS = np.array([1.0, 2.0, 0.5]), 0.5 ** np.arange(2, 40, 2)
+
+
+@dataclass(frozen=True)
+class Peak:
+    whitening: Whitening
+    log_density: float
+    converged: bool
+
+
+def find_peak(density: LogDensity, tolerance: float) -> Peak:
+    """Newton's method, until the next step would gain less than `tolerance`.
+
+    The Hessian comes from differences of gradients, in one batch, along the axes of the last one.
+    """
+    position, axes = _start(density)
+    height, gain = -np.inf, np.inf
+    for _ in range(200):
+        steps = 1e-4 * axes / np.maximum(np.linalg.norm(axes, axis=0) / 100, 1)
+        probes = position[:, None] + np.pad(steps, ((0, 0), (1, 0)))
+        heights, gradients = density.with_gradient(probes)
+        height, gradient = heights[0], gradients[:, 0]
+        if not (np.isfinite(height) and np.isfinite(gradients).all()):
+            break
+        axes = _whiten(steps, gradients[:, 1:] - gradient[:, None])
+        pull = axes.T @ gradient
+        gain = pull @ pull / 2
+        if gain < tolerance or (better := _search(density, position, axes @ pull, height)) is None:
+            break
+        position = better
+    return Peak(Whitening(position, axes), float(height), bool(gain < max(tolerance, 1e-6)))
+
+
+def curvature(density: LogDensity, around: Whitening, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """New axes from central differences, and the skew's pull from the peak toward the mean."""
+    steps = step * around.axes / np.maximum(step * np.linalg.norm(around.axes, axis=0) * 2, 1)
+    offsets = np.column_stack([np.zeros(density.size), steps, -steps])
+    _, gradients = density.with_gradient(around.centre[:, None] + offsets)
+    if not np.isfinite(gradients).all():
+        return around.axes, np.zeros(density.size)
+    ahead, behind = np.split(gradients[:, 1:] - gradients[:, :1], 2, axis=1)
+    axes = _whiten(steps, (ahead - behind) / 2)
+    return axes, axes @ axes.T @ (ahead + behind).sum(axis=1) / (2 * step**2)
+
+
+def _whiten(steps: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Axes A with A A' = -1 / Hessian. Upward curvature counts as downward, to leave saddles."""
+    bends = -steps.T @ changes
+    curvatures, directions = np.linalg.eigh((bends + bends.T) / 2)
+    axes = steps @ directions
+    least = _LEAST_CURVATURE * np.square(axes).sum(axis=0)
+    axes /= np.sqrt(np.maximum(np.abs(curvatures), least))
+    # A triangular root is unique, so rounding errors cannot turn the axes and change the draws.
+    root = np.linalg.qr(axes.T, mode="r").T
+    return root * np.sign(np.diag(root))
+
+
+def _search(
+    density: LogDensity, position: np.ndarray, step: np.ndarray, height: float
+) -> np.ndarray | None:
+    for lengths in _STEP_LENGTHS:
+        candidates = position[:, None] + step[:, None] * lengths
+        heights = density(candidates)
+        if heights.max() > height:
+            return candidates[:, heights.argmax()]
+    return None
+
+
+def _start(density: LogDensity) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of the default priors, which knows the data's units where a user's prior may not."""
+    position, lengths = np.zeros(density.size), np.ones(density.size)
+    magnitudes = np.logspace(-14, 14, 225)
+    grid = np.concatenate([-magnitudes[::-1], [0], magnitudes])
+    coordinate = 0
+    for parameter in density.parameters:
+        coordinate += len(parameter.defaulted)
+        for element in (element for _, elements in parameter.chosen for element in elements):
+            candidates = np.repeat(position[:, None], len(grid), axis=1)
+            candidates[coordinate] = grid
+            values, log_prior = density.constrain(candidates)
+            with np.errstate(all="ignore"):
+                value = values[parameter.name][element]
+                value = np.log(value) if parameter.positive else value
+                distance = (value - parameter.location[element]) / parameter.scale[element]
+                best = np.argmax(np.nan_to_num(log_prior - distance**2 / 2, nan=-np.inf))
+                lengths[coordinate] = np.fmin(1 / np.abs(np.gradient(distance, grid)[best]), 1e6)
+            position[coordinate] = grid[best]
+            coordinate += 1
+    return position, np.diag(lengths)

@@ -1,0 +1,1 @@
+"""How the data bear on the parameters."""

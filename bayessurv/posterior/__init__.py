@@ -1,0 +1,1 @@
+"""Everything that is asked of draws, whichever model they came from."""

@@ -1,0 +1,67 @@
+"""A model less its data: all that draws need in order to mean something."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from bayessurv.data.covariates import Encoder
+from bayessurv.graphs import Values
+from bayessurv.hazards.curve import Hazard
+from bayessurv.priors.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class Specification:
+    title: str
+    formula: str
+    counts: str
+    encoder: Encoder
+    hazard: Hazard
+    parameters: tuple[Parameter, ...]
+    follow_up: float
+
+    @property
+    def reported(self) -> list[Parameter]:
+        """The parameters in the order of a summary: slopes first, then the intercept."""
+        rank = {"beta": 0, "Intercept": 1, "shape_intercept": 2}
+        return sorted(self.parameters, key=lambda parameter: rank.get(parameter.name, len(rank)))
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for parameter in self.reported for label in parameter.labels]
+
+    @property
+    def coords(self) -> dict[str, list[str]]:
+        return {dim: list(p.labels) for p in self.parameters for dim in p.dims}
+
+    def to_dataset(self, values: Values, chains: int) -> xr.Dataset:
+        variables = {}
+        for parameter in self.reported:
+            draws = values[parameter.name].T.reshape(chains, -1, len(parameter.labels))
+            dims = ("chain", "draw", *parameter.dims)
+            variables[parameter.name] = dims, draws if parameter.dims else draws[..., 0]
+        coords = {"chain": np.arange(chains), "draw": np.arange(draws.shape[1]), **self.coords}
+        return xr.Dataset(variables, coords)
+
+    def from_dataset(self, posterior: xr.Dataset) -> Values:
+        values = {}
+        for parameter in self.parameters:
+            variable = posterior.get(parameter.name)
+            if (
+                variable is None
+                or set(variable.dims) != {"chain", "draw", *parameter.dims}
+                or any(tuple(variable[dim].values) != parameter.labels for dim in parameter.dims)
+            ):
+                raise ValueError(
+                    f"The trace has no {parameter.name!r} for {', '.join(parameter.labels)}. "
+                    "Sample it from this model's build(), and keep all of the variables."
+                )
+            values[parameter.name] = stack_draws(variable)
+        return values
+
+
+def stack_draws(variable: xr.DataArray) -> np.ndarray:
+    """The draws with axes (element, draw), and the chains end to end."""
+    array = variable.transpose(..., "chain", "draw").to_numpy().astype(float, copy=False)
+    return np.ascontiguousarray(array.reshape(-1, array.shape[-2] * array.shape[-1]))

@@ -1,0 +1,82 @@
+"""The priors that a user can ask for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.logprob.utils import ParameterValueError
+from pytensor.compile.mode import Mode
+
+from bayessurv.errors import suggestion
+from bayessurv.graphs import Tensor
+
+_UNCOMPILED = Mode(linker="py", optimizer=None)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    params: dict[str, Tensor]
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value:.4g}' for key, value in self.params.items())})"
+
+    def tensor(self, **options: Any) -> Tensor:
+        return getattr(pm, self.name).dist(**self.params, **options)
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return pm.logp(self.tensor(), values).eval(mode=_UNCOMPILED)
+
+    def draw(self, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return pm.draw(self.tensor(size=size), random_seed=rng, mode="FAST_COMPILE")
+
+    def reaches_below_zero(self) -> bool:
+        probes = -np.logspace(-12, 12, 241)
+        centre = pm.distributions.distribution.support_point(self.tensor()).eval(mode=_UNCOMPILED)
+        return bool(centre < 0 or (self.log_density(probes) > -np.inf).any())
+
+
+@dataclass(frozen=True)
+class RandomWalk:
+    scale: Tensor
+    df: Tensor
+
+
+type Prior = Distribution | RandomWalk
+
+
+def dist(name: str, **params: float) -> Distribution:
+    """A continuous PyMC distribution, in the units of the summary row that it is for.
+
+    For example, `dist("Normal", mu=0, sigma=0.5)` or `dist("Gamma", alpha=2, beta=1)`.
+    """
+    known = [
+        key
+        for key, value in vars(pm.distributions.continuous).items()
+        if isinstance(value, type) and issubclass(value, pm.Continuous) and hasattr(pm, key)
+    ]
+    if name not in known:
+        raise ValueError(f"{name!r} is no continuous PyMC distribution. {suggestion(name, known)}")
+    try:
+        prior = Distribution(name, {key: float(value) for key, value in params.items()})
+        if prior.tensor().ndim or np.isnan(list(prior.params.values())).any():
+            raise ValueError("each parameter must be one number")
+        prior.log_density(np.array(0.5))
+    except (TypeError, ValueError, ParameterValueError) as error:
+        reason = str(error).split("\n")[0]
+        raise ValueError(f"Cannot make a {name} prior from {params}: {reason}") from error
+    return prior
+
+
+def random_walk(scale: float = 1.5, df: float = 4.0) -> RandomWalk:
+    """The smoothing prior of a flexible baseline, as in `priors={"baseline": random_walk(0.5)}`.
+
+    From the first event to the last, the log hazard changes by a Student t with this scale and
+    `df`, however many steps it takes. The steps share one unknown variance, so the data decide
+    how smooth the baseline is; a large `df` fixes it at `scale`.
+    """
+    if not (0 < scale < np.inf and 0 < df < np.inf):
+        raise ValueError(f"scale and df must be positive and finite, not {scale} and {df}.")
+    return RandomWalk(float(scale), float(df))
