@@ -17,7 +17,7 @@ from pytensor.tensor.elemwise import Elemwise
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
 from bayessurv.graphs.trees import Tensor
 
-_jit = numba.njit(cache=True, error_model="numpy")
+_jit = numba.njit(cache=True, fastmath=False, error_model="numpy")
 
 
 @_jit
@@ -102,8 +102,8 @@ def _tail_ratio(w: float, q: float) -> tuple[float, bool]:
     a = 1 / (q * q)
     x = a * math.exp(q * w)
     if x < a + 1:
-        return abs(q) * _lower_gamma_series(a, x), q < 0
-    return abs(q) * _upper_gamma_fraction(a, x), q > 0
+        return _lower_gamma_series(a, x) / abs(q), q < 0
+    return _upper_gamma_fraction(a, x) / abs(q), q > 0
 
 
 @_jit
@@ -182,7 +182,7 @@ class _LogSurvival(_LogGammaOp):
 @register_funcify_and_cache_key(_LogGammaOp)
 def _to_numba(op: _LogGammaOp, **_: Any) -> tuple[Callable[..., float], str]:
     # Raise the version when a kernel changes, or PyTensor's disk cache will serve the old one.
-    return op.kernel, f"bayessurv_{op.name}_1"
+    return op.kernel, f"bayessurv_{op.name}_2"
 
 
 log_density = Elemwise(_LogDensity())

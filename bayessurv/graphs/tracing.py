@@ -126,7 +126,8 @@ def _frontier(outputs: list[Variable], varying: list[Variable]) -> list[Variable
     moving = set(varying)
     needed = list(outputs)
     for node in toposort(outputs):
-        if not moving.isdisjoint(node.inputs):
+        # Only arrays can be handed to compiled code, so bare scalars are made on the far side.
+        if not (moving.isdisjoint(node.inputs) and isinstance(node.outputs[0].type, pt.TensorType)):
             moving.update(node.outputs)
             needed.extend(node.inputs)
     fixed = [variable for variable in needed if variable not in moving]

@@ -50,6 +50,7 @@ class LogDensity:
     ) -> None:
         self.parameters, self._likelihood, self._with_prior = parameters, likelihood, with_prior
         self.size = sum(len(parameter.labels) for parameter in parameters)
+        self.cost = len(likelihood.row_units) * likelihood.cells_per_row
         self._plans = tuple(parameter.plan() for parameter in parameters)
         self._forward = Bound(_forward, self._plans)
         self._backward = Bound(_backward, self._plans, float(with_prior))

@@ -14,33 +14,33 @@ from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.proposal import Proposal
 
-_GOOD_EFFICIENCY = 0.7
-_LEAST_EFFICIENCY = 0.08  # below this, NUTS costs less
+_MOST_THINNING = 30  # beyond this, NUTS costs less
+_CHEAP = 5000  # cells per log density below which a thorough pilot costs next to nothing
 _WARM_UP = 25
-_BATCH = 1024
+_BATCH = 2048
 
 
 @dataclass(frozen=True)
 class Tuned:
     proposal: Proposal
-    efficiency: float
+    stay: float
 
 
 def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) -> Tuned:
     """Adapt the proposal for as long as that pays. None of these points becomes a draw."""
     proposal = Proposal.standard(density.size)
-    points, log_weights = _propose(density, whitening, proposal, 256, rng)
-    best = Tuned(proposal, _efficiency(log_weights))
-    if best.efficiency > _GOOD_EFFICIENCY + 0.1:
-        return best
-    count = min(2000 + 8 * density.size**2, 8000)
-    for attempt in range(6):
+    if density.cost > _CHEAP:
+        stay = _stay(_propose(density, whitening, proposal, 256, rng)[1])
+        if stay < 1.8:
+            return Tuned(proposal, stay)
+    best = Tuned(proposal, np.inf)
+    count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
+    for attempt in range(8):
         points, log_weights = _propose(density, whitening, proposal, count, rng)
-        efficiency = _efficiency(log_weights)
-        if attempt == 0 or efficiency > best.efficiency:
-            best = Tuned(proposal, efficiency)
-        is_hopeless = efficiency * count < 1.5 * density.size and attempt > 0
-        if efficiency > _GOOD_EFFICIENCY - 0.1 * attempt > 0.25 or is_hopeless or not efficiency:
+        stay = _stay(log_weights)
+        best = min(best, Tuned(proposal, stay), key=lambda tuned: tuned.stay)
+        is_hopeless = attempt > 1 and _efficiency(log_weights) * count < density.size
+        if best.stay < 2 + attempt**2 / 2 or is_hopeless or np.isinf(stay):
             break
         # Truncating keeps one lucky point from deciding the fit.
         weights = np.exp(log_weights - log_weights.max())
@@ -58,17 +58,17 @@ def sample(
     progress: tqdm,
 ) -> Chains | None:
     """The chains, or None if the importance weights show that they cannot be trusted."""
-    if tuned.efficiency < _LEAST_EFFICIENCY:
+    if tuned.stay > _MOST_THINNING:
         return None
-    thinning = round(1.5 / tuned.efficiency - 0.4) * (4 if settings.careful else 1)
+    thinning = int(tuned.stay + (density.cost < _CHEAP)) * (4 if settings.careful else 1)
     length = (_WARM_UP + settings.draws) * thinning
     progress.reset(settings.chains * length)
     progress.set_description("Independence Metropolis")
     kept, all_log_weights, moves = [], [], []
     for _ in range(settings.chains):
         batches = []
-        for start in range(0, length, _BATCH * 2):
-            count = min(_BATCH * 2, length - start)
+        for start in range(0, length, _BATCH):
+            count = min(_BATCH, length - start)
             batches.append(_propose(density, whitening, tuned.proposal, count, rng))
             progress.update(count)
         points, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True))
@@ -112,6 +112,16 @@ def _efficiency(log_weights: np.ndarray) -> float:
         return 0.0
     weights = np.exp(log_weights - log_weights.max())
     return float(weights.mean() ** 2 / np.square(weights).mean())
+
+
+def _stay(log_weights: np.ndarray) -> float:
+    """How many steps a chain stays put in the twentieth of the posterior that is proposed least."""
+    if not np.isfinite(log_weights.max()):
+        return np.inf
+    weights = np.sort(np.exp(log_weights - log_weights.max()))[::-1]
+    weights /= weights.mean()
+    heaviest = weights[: np.searchsorted(weights.cumsum(), len(weights) / 20) + 1]
+    return float(np.square(heaviest).sum() / heaviest.sum())
 
 
 def _weights_pass(log_weights: np.ndarray, thinning: int) -> bool:
