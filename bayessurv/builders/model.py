@@ -49,7 +49,9 @@ class Model:
             for text, run in groupby(parameter.describe(), key=lambda pair: pair[1]):
                 labels = [label for label, _ in run]
                 is_long = len(labels) > 2 and parameter.name == "baseline"
-                rows += [(x, text) for x in ([f"{labels[0]} to {labels[-1]}"] if is_long else labels)]
+                rows += [
+                    (x, text) for x in ([f"{labels[0]} to {labels[-1]}"] if is_long else labels)
+                ]
         width = max(len(label) for label, _ in rows)
         priors = [f"  {label:<{width}}  {text}" for label, text in rows]
         head = [f"{spec.title}: {spec.formula}", spec.counts, *spec.hazard.describe()]
@@ -102,7 +104,9 @@ class Model:
     def wrap(self, trace: xr.DataTree) -> Fit:
         """A `Fit` from a trace that was sampled from `build()`."""
         if not isinstance(trace, xr.DataTree) or not {"posterior", "prior"} & set(trace.children):
-            raise ValueError("wrap() takes the DataTree that pm.sample returns, with its posterior.")
+            raise ValueError(
+                "wrap() takes the DataTree that pm.sample returns, with its posterior."
+            )
         return _checked(Fit(self._spec, trace, self._sample))
 
     def sample_prior(self, draws: int = 1000, random_seed: Seed = None) -> Fit:

@@ -16,7 +16,9 @@ from bayessurv.priors.sources import ModelSource
 type Extra = Callable[[pd.DataFrame], Tensor]
 
 
-def build_pymc(spec: Specification, likelihood: CensoredLikelihood, extra: Extra | None) -> pm.Model:
+def build_pymc(
+    spec: Specification, likelihood: CensoredLikelihood, extra: Extra | None
+) -> pm.Model:
     sample = likelihood.sample
     labels = sample.subjects.labels
     is_usable = labels.is_unique and labels.nlevels == 1
@@ -25,7 +27,9 @@ def build_pymc(spec: Specification, likelihood: CensoredLikelihood, extra: Extra
         defined = define_all(tuple(p.plan() for p in spec.parameters), ModelSource())
         named = {
             p.name: pm.Deterministic(
-                p.name, defined[p.name][:, 0] if p.dims else defined[p.name][0, 0], dims=p.dims or None
+                p.name,
+                defined[p.name][:, 0] if p.dims else defined[p.name][0, 0],
+                dims=p.dims or None,
             )
             for p in spec.parameters
         }
@@ -57,7 +61,9 @@ def build_pymc(spec: Specification, likelihood: CensoredLikelihood, extra: Extra
 
 def _term(extra: Extra, frame: pd.DataFrame) -> Tensor:
     if not callable(extra):
-        raise TypeError("extra= takes a function of the fitted rows, which returns a term for each.")
+        raise TypeError(
+            "extra= takes a function of the fitted rows, which returns a term for each."
+        )
     term = pt.as_tensor(extra(frame.copy()))
     if term.ndim != 1 or term.type.shape[0] not in (None, len(frame)):
         raise ValueError(f"extra must return one value for each of the {len(frame)} fitted rows.")

@@ -113,7 +113,9 @@ class Grouping:
     @property
     def labels(self) -> list[str]:
         return [
-            ", ".join(f"{name}={value}" for name, value in zip(self.expressions, level, strict=True))
+            ", ".join(
+                f"{name}={value}" for name, value in zip(self.expressions, level, strict=True)
+            )
             for level in self.levels
         ]
 

@@ -86,7 +86,9 @@ class Encoder:
         return [*design_columns(right.terms), *special, *design_columns(shape_terms)]
 
     @classmethod
-    def learn(cls, right: RightSide, shape_terms: tuple[str, ...], frame: pd.DataFrame) -> "Encoder":
+    def learn(
+        cls, right: RightSide, shape_terms: tuple[str, ...], frame: pd.DataFrame
+    ) -> "Encoder":
         return cls(
             Design.learn(right.terms, frame),
             right.offsets,

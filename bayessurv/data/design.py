@@ -29,7 +29,9 @@ class Design:
         for factor in _factors(formula):
             if factor in table.columns:
                 _check_kind(table[factor].set_axis(frame.index).rename(unmask(factor)))
-        design = cls(_materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec)
+        design = cls(
+            _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
+        )
         for factor, levels in design.levels.items():
             if len(levels) < 2:
                 raise DataError(f"{unmask(factor)!r} is constant. Take it out of the formula.")
@@ -56,7 +58,9 @@ class Design:
                 coded = node.args[0] if isinstance(node, ast.Call) and node.args else node
                 refuse_unseen(Expression(ast.unparse(coded)).evaluate(frame), self.levels[factor])
                 if factor in table.columns:
-                    table[factor] = pd.Categorical(table[factor].astype(object), self.levels[factor])
+                    table[factor] = pd.Categorical(
+                        table[factor].astype(object), self.levels[factor]
+                    )
             elif factor in table.columns:
                 numbers(table[factor].set_axis(frame.index).rename(unmask(factor)))
         matrix = np.asarray(_materialize(self.spec, table), dtype=float)[:, 1:]
@@ -70,7 +74,9 @@ def design_columns(terms: tuple[str, ...]) -> list[str]:
     return [unmask(name) for name in _names(_formula(terms))]
 
 
-def refuse_redundant(matrix: np.ndarray, labels: tuple[str, ...], strata: np.ndarray | None) -> None:
+def refuse_redundant(
+    matrix: np.ndarray, labels: tuple[str, ...], strata: np.ndarray | None
+) -> None:
     """Refuse a column that the intercepts and the columns before it already determine."""
     for label, spread, size in zip(labels, np.ptp(matrix, 0), np.abs(matrix[0]), strict=True):
         if spread <= 1e-14 * size:
@@ -105,7 +111,9 @@ def _factors(formula: formulaic.Formula) -> list[str]:
 
 
 def _names(formula: formulaic.Formula) -> list[str]:
-    names = (name for factor in _factors(formula) for name in names_in(parse(factor), stateful=True))
+    names = (
+        name for factor in _factors(formula) for name in names_in(parse(factor), stateful=True)
+    )
     return list(dict.fromkeys(names))
 
 
@@ -117,7 +125,9 @@ def _table(formula: formulaic.Formula, frame: pd.DataFrame) -> pd.DataFrame:
             numbers(column)  # one infinite value would spoil a transform of the whole column
         elif column.dtype.kind not in "ibmM" and not isinstance(column.dtype, pd.CategoricalDtype):
             columns[name] = column.astype(object)
-    return pd.concat([table, *(c.set_axis(table.index).rename(n) for n, c in columns.items())], axis=1)
+    return pd.concat(
+        [table, *(c.set_axis(table.index).rename(n) for n, c in columns.items())], axis=1
+    )
 
 
 def _check_kind(column: pd.Series) -> None:

@@ -81,7 +81,9 @@ def _response(text: str) -> Response:
     if not isinstance(node, ast.Call) or kind not in _SIGNATURES:
         return Response("y", {"y": Expression.from_node(node)})
     roles = _SIGNATURES[kind].get(len(node.args) + len(node.keywords), ())
-    given = dict(zip(roles, node.args, strict=False)) | {k.arg or "": k.value for k in node.keywords}
+    given = dict(zip(roles, node.args, strict=False)) | {
+        k.arg or "": k.value for k in node.keywords
+    }
     if not roles or set(given) != set(roles):
         forms = " or ".join(f"{kind}({', '.join(form)})" for form in _SIGNATURES[kind].values())
         raise FormulaError(f"Cannot read {unmask(text.strip())}. Write {forms}.")

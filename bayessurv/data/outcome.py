@@ -106,7 +106,11 @@ def _surv(values: dict[str, pd.Series]) -> Outcome:
 def _interval(values: dict[str, pd.Series]) -> Outcome:
     lower, upper = times(values["lower"], finite=False), times(values["upper"], finite=False)
     lower[np.isnan(lower)], upper[np.isnan(upper)] = -np.inf, np.inf
-    index, lower_name, upper_name = values["lower"].index, values["lower"].name, values["upper"].name
+    index, lower_name, upper_name = (
+        values["lower"].index,
+        values["lower"].name,
+        values["upper"].name,
+    )
     bounds = f"{lower_name!r} and {upper_name!r}"
     refuse(np.isinf(lower) & np.isinf(upper), index, f"{bounds} are both open", "Drop those rows.")
     refuse(upper < lower, index, f"{bounds} are in the wrong order", "Correct or drop those rows.")

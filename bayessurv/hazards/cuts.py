@@ -23,14 +23,16 @@ def choose_cuts(sample: Sample, cuts: Cuts, default_count: int) -> np.ndarray:
         # Ties merge quantiles, and a cut at the last event would leave an interval with none.
         return np.unique([0.0, *quantiles[quantiles < quantiles[-1]], sample.follow_up])
     edges = increasing(cuts)
-    return np.unique([0.0, *edges[np.isfinite(edges)], max(sample.follow_up, *edges[edges < np.inf], 0)])
+    return np.unique(
+        [0.0, *edges[np.isfinite(edges)], max(sample.follow_up, *edges[edges < np.inf], 0)]
+    )
 
 
 def increasing(cuts: Cuts) -> np.ndarray:
     edges = np.asarray(cuts, dtype=float)
     if edges.ndim != 1 or not len(edges) or not (edges[0] >= 0 and (np.diff(edges) > 0).all()):
         raise ValueError(
-            f"cuts={cuts!r} must be a number of intervals, or strictly increasing times from zero up."
+            f"cuts={cuts!r} must be a number of intervals, or strictly increasing times from 0 up."
         )
     return edges
 

@@ -48,7 +48,9 @@ def family_curve(family: Family, values: Values, rows: Covariates) -> FamilyCurv
     names = [ancillary.name for ancillary in family.ancillaries]
     if rows.shape_x is None:
         return FamilyCurve(family, tuple(by_stratum(values[name], rows) for name in names))
-    log_shape = by_stratum(values["shape_intercept"], rows) + pt.dot(rows.shape_x, values["shape_beta"])
+    log_shape = by_stratum(values["shape_intercept"], rows) + pt.dot(
+        rows.shape_x, values["shape_beta"]
+    )
     others = (by_stratum(values[name], rows) for name in names[1:])
     return FamilyCurve(family, (pt.exp(log_shape), *others))
 

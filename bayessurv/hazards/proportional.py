@@ -69,7 +69,7 @@ class ParametricBaseline(ProportionalHazard):
         return predictor.family_curve(self.family, values, rows)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
-        # What the intercept means depends on the unit of time. The hazard at a typical time does not.
+        # The intercept's meaning depends on the unit of time, so its prior is for a typical time.
         time, has_shape = sample.scales.event_time, bool(self.family.ancillaries)
         intercept = predictor.intercepts(
             sample,

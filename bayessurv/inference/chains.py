@@ -17,7 +17,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name, count, least in (("draws", self.draws, 4), ("chains", self.chains, 1)):
             if not isinstance(count, numbers.Integral) or count < least:
-                raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}.")
+                raise ValueError(
+                    f"{name} must be a whole number of at least {least}, not {count!r}."
+                )
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must be between 0 and 1, not {self.target_accept!r}.")
 

@@ -43,7 +43,7 @@ class Whitening:
 
 
 class LogDensity:
-    """Positions have axes (coordinate, draw). There is one coordinate per element of a parameter."""
+    """Positions have axes (coordinate, draw). Each element of a parameter has a coordinate."""
 
     def __init__(
         self, parameters: tuple[Parameter, ...], likelihood: Likelihood, *, with_prior: bool = True

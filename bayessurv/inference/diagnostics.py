@@ -27,7 +27,9 @@ class Diagnostics:
         # ArviZ takes draws that differ by less than 1e-15 for constant, whatever their units.
         with np.errstate(all="ignore"):
             draws = draws / np.abs(draws).max(axis=(1, 2), keepdims=True)
-            halves = draws[:, :, : length // 2 * 2].reshape(len(draws), 2, -1) if chains == 1 else draws
+            halves = (
+                draws[:, :, : length // 2 * 2].reshape(len(draws), 2, -1) if chains == 1 else draws
+            )
             columns = {
                 "ess_bulk": array_stats.ess(draws, method="bulk"),
                 "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),

@@ -71,7 +71,9 @@ def sample(
             count = min(_BATCH, length - start)
             batches.append(_propose(density, whitening, tuned.proposal, count, rng))
             progress.update(count)
-        points, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True))
+        points, log_weights = (
+            np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True)
+        )
         states = _metropolis(log_weights, rng)
         kept.append(whitening.position(points[:, states[_WARM_UP * thinning :: thinning]]))
         all_log_weights.append(log_weights)
@@ -89,7 +91,11 @@ def sample(
 
 
 def _propose(
-    density: LogDensity, whitening: Whitening, proposal: Proposal, count: int, rng: np.random.Generator
+    density: LogDensity,
+    whitening: Whitening,
+    proposal: Proposal,
+    count: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     points, log_proposal = proposal.draw(count, rng)
     return points, density(whitening.position(points)) - log_proposal

@@ -45,7 +45,9 @@ class Maximum:
     def lr_test(self, other: "Maximum") -> LikelihoodRatio:
         """The chi-squared test of two nested models, given in either order."""
         if self.data_key != other.data_key:
-            raise ValueError("The two likelihoods are not of the same data, so they do not compare.")
+            raise ValueError(
+                "The two likelihoods are not of the same data, so they do not compare."
+            )
         small, large = sorted([self, other], key=lambda maximum: len(maximum.estimates))
         df = len(large.estimates) - len(small.estimates)
         statistic = 2 * (large.log_likelihood - small.log_likelihood)

@@ -76,7 +76,7 @@ def _search(
 
 
 def _start(density: LogDensity) -> tuple[np.ndarray, np.ndarray]:
-    """The centre of the default priors, which knows the data's units where a user's prior may not."""
+    """The centre of the default priors, which know the data's units where a user's may not."""
     position, lengths = np.zeros(density.size), np.ones(density.size)
     magnitudes = np.logspace(-14, 14, 225)
     grid = np.concatenate([-magnitudes[::-1], [0], magnitudes])

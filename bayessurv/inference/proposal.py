@@ -36,7 +36,9 @@ class Component:
         centre += (self.centre - centre) * size / (size + 4 * count)
         deviations = points - centre[:, None]
         trust = count / (count + size**2)
-        scatter = trust * (deviations * weights) @ deviations.T + (1 - trust) * self.root @ self.root.T
+        scatter = (
+            trust * (deviations * weights) @ deviations.T + (1 - trust) * self.root @ self.root.T
+        )
         return Component(share, centre, np.linalg.cholesky(scatter), self.df)
 
 

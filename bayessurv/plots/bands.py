@@ -23,7 +23,9 @@ def plot_bands(
     ax, order, lines = axes_or_new(ax), np.argsort(times), []
     for row, colour in enumerate(colours(len(labels))):
         lines += ax.plot(times[order], mean[row, order], color=colour)
-        ax.fill_between(times[order], lower[row, order], upper[row, order], color=colour, alpha=0.18, lw=0)
+        ax.fill_between(
+            times[order], lower[row, order], upper[row, order], color=colour, alpha=0.18, lw=0
+        )
     if 1 < len(labels) <= _MOST_LABELLED:
         ax.legend(lines, map(literal, labels), frameon=False)
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel.capitalize()))

@@ -53,14 +53,17 @@ class Estimate:
         check_choice("kind", kind, ("difference", "ratio"))
         base = self.compute(np.arange(len(self.rows))[[reference]])
         compare = np.subtract if kind == "difference" else np.divide
-        return replace(self, name=f"{self.name} {kind}", compute=lambda r: compare(self.compute(r), base))
+        return replace(
+            self, name=f"{self.name} {kind}", compute=lambda r: compare(self.compute(r), base)
+        )
 
     def plot(self, ax: "Axes | None" = None, ci_prob: float = 0.95) -> "Axes":
         from bayessurv.plots.bands import plot_bands
 
         table = self.summary(ci_prob)
         mean, lower, upper = (
-            table[name].to_numpy().reshape(len(self.rows), -1) for name in ("mean", "lower", "upper")
+            table[name].to_numpy().reshape(len(self.rows), -1)
+            for name in ("mean", "lower", "upper")
         )
         labels = [str(row) for row in self.rows]
         return plot_bands(self.times, mean, lower, upper, labels, self.time_label, self.name, ax)
@@ -73,6 +76,9 @@ class Estimate:
 
     def _table(self, reduce: Callable[[np.ndarray], dict[str, np.ndarray]]) -> pd.DataFrame:
         chunks = list(self._chunks(reduce))
-        keys = {"row": self.rows.repeat(len(self.times)), "time": np.tile(self.times, len(self.rows))}
+        keys = {
+            "row": self.rows.repeat(len(self.times)),
+            "time": np.tile(self.times, len(self.rows)),
+        }
         columns = {name: np.concatenate([c[name] for c in chunks]).ravel() for name in chunks[0]}
         return pd.DataFrame(keys | columns)

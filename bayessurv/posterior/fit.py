@@ -29,7 +29,12 @@ class Fit:
         sample: Sample,
         diagnostics: Diagnostics | None = None,
     ) -> None:
-        self.idata, self._spec, self._sample, self._known_diagnostics = idata, spec, sample, diagnostics
+        self.idata, self._spec, self._sample, self._known_diagnostics = (
+            idata,
+            spec,
+            sample,
+            diagnostics,
+        )
         self._is_prior = "posterior" not in idata.children
         self._draws = idata["prior" if self._is_prior else "posterior"].to_dataset()
         self._values: Values = spec.from_dataset(self._draws)

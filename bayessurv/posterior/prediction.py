@@ -40,12 +40,18 @@ class Prediction:
             if self.given is None:
                 return np.exp(-evaluate(covariates, asked[:, None])).swapaxes(0, 1)
             given = self.given[rows][None]
-            at = given + asked[:, None] if self.clock == "ahead" else np.maximum(asked[:, None], given)
+            at = (
+                given + asked[:, None]
+                if self.clock == "ahead"
+                else np.maximum(asked[:, None], given)
+            )
             return np.exp(evaluate(covariates, given) - evaluate(covariates, at)).swapaxes(0, 1)
 
         draws = next(iter(self.values.values())).shape[1]
         label = "Time ahead" if self.clock == "ahead" else "Time"
-        return Estimate("survival", compute, self.index, asked, (self.chains, draws // self.chains), label)
+        return Estimate(
+            "survival", compute, self.index, asked, (self.chains, draws // self.chains), label
+        )
 
 
 def predict(

@@ -20,7 +20,9 @@ class Distribution:
     params: dict[str, Tensor]
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{key}={value:.4g}' for key, value in self.params.items())})"
+        return (
+            f"{self.name}({', '.join(f'{key}={value:.4g}' for key, value in self.params.items())})"
+        )
 
     def tensor(self, **options: Any) -> Tensor:
         return getattr(pm, self.name).dist(**self.params, **options)

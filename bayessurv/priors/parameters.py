@@ -159,7 +159,9 @@ class _Plan:
         value = standard[self.walk.stratum] if self.walk else standard
         value = self.location[:, None] + self.scale[:, None] * value
         if self.walk:
-            steps = source.student(f"{self.name}_steps", self.walk.paths.shape[1], self.walk.prior.df)
+            steps = source.student(
+                f"{self.name}_steps", self.walk.paths.shape[1], self.walk.prior.df
+            )
             value += pt.dot(self.walk.paths * self.walk.prior.scale, steps)
         for anchor in self.anchors:
             shift = anchor(earlier)

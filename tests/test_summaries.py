@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import fit, inject, plausible
+
+import bayessurv as bsv
+
+ROSSI = "Surv(week, arrest) ~ fin + age"
+
+
+def test_summary_has_equal_tailed_intervals(rossi):
+    result = fit(bsv.AFT(ROSSI, rossi))
+    table, draws = result.summary(0.9, threshold=0), result.idata.posterior["beta"].sel(term="fin")
+    assert list(table.index) == ["fin", "age", "Intercept", "shape"]
+    assert list(result.summary()) == [
+        "mean",
+        "sd",
+        "lower",
+        "upper",
+        "ess_bulk",
+        "ess_tail",
+        "r_hat",
+    ]
+    expected = [
+        draws.mean(),
+        draws.std(ddof=1),
+        *np.quantile(draws, [0.05, 0.95]),
+        (draws > 0).mean(),
+    ]
+    assert_allclose(table.loc["fin", ["mean", "sd", "lower", "upper", "p_above"]], expected)
+
+
+def test_weibull_effects_are_both_ratios_draw_by_draw(rossi):
+    model = bsv.AFT(ROSSI, rossi)
+    values = plausible(model, draws=50)
+    result = inject(model, values)
+    table = result.effects()
+    assert table.effect.tolist() == 2 * ["time ratio"] + 2 * ["hazard ratio"]
+    assert table["mean"]["fin"] == pytest.approx(np.exp(values["beta"][0]).mean())
+    hazard_ratio = np.exp(-values["beta"][0] * values["shape"]).mean()
+    assert table["mean"]["fin (hazard ratio)"] == pytest.approx(hazard_ratio)
+    assert result.effects(kind="hazard ratio")["mean"]["fin"] == pytest.approx(hazard_ratio)
+
+
+@pytest.mark.parametrize(
+    ("builder", "options", "kinds"),
+    [
+        (bsv.Cox, {}, {"hazard ratio"}),
+        (bsv.Cox, {"baseline": "weibull"}, {"hazard ratio", "time ratio"}),
+        (bsv.AFT, {"family": "exponential"}, {"hazard ratio", "time ratio"}),
+        (bsv.AFT, {"shape": "~ fin"}, {"time ratio"}),
+        (bsv.AFT, {"family": "lognormal"}, {"time ratio"}),
+        (bsv.AFT, {"family": "logistic"}, {"time difference"}),
+    ],
+)
+def test_effects_are_only_those_that_the_model_implies(rossi, builder, options, kinds):
+    assert set(builder(ROSSI, rossi, **options).sample_prior(10).effects().effect) == kinds
