@@ -141,7 +141,7 @@ def test_units_change_nothing(name):
     rescaled = data.assign(x=20000 + 10 * x, time=data.time * 3.15e7)
     curves = []
     for rows, unit in ((data, 1), (rescaled, 3.15e7)):
-        result = fit(build(name, rows, "Surv(time, event) ~ x"), draws=500, chains=2)
+        result = fit(build(name, rows, "Surv(time, event) ~ x"))
         curves.append(result.predict(rows.head(3)).survival(np.array([0.3, 1.5]) * unit).draws)
     assert_allclose(*curves, atol=1e-5)
 

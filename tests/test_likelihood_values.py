@@ -84,8 +84,9 @@ def test_log_gamma_tails_against_arbitrary_precision(q):
             log_survival = mpmath.log(small) if (x < a) == (q < 0) else mpmath.log1p(-small)
             log_density = mpmath.log(abs(q)) + a * mpmath.log(x) - x - mpmath.loggamma(a)
             expected = [float(log_survival), float(log_density - log_survival)]
-        actual = [loggamma.log_survival_ufunc(w, float(q)), loggamma.log_hazard_ufunc(w, float(q))]
-        assert_allclose(actual, expected, rtol=1e-9, atol=1e-300 if expected[1] else 0)
+        assert_allclose(loggamma.log_survival_ufunc(w, float(q)), expected[0], 1e-9, 1e-300)
+        # An absolute error in the log hazard is a relative error in the hazard.
+        assert_allclose(loggamma.log_hazard_ufunc(w, float(q)), expected[1], 1e-9, 1e-12)
 
 
 def test_the_aft_clock_runs_on_across_a_subjects_rows():

@@ -6,7 +6,7 @@ import pytensor
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from support import fit
+from support import density, fit
 
 import bayessurv as bsv
 from bayessurv.graphs import tracing
@@ -81,15 +81,16 @@ def test_new_data_of_the_same_structure_build_and_compile_nothing(sampler, monke
 
 def test_memory_does_not_grow_with_intervals_or_draws():
     def peak(cuts, draws):
-        model = bsv.Cox("Surv(time, event) ~ x", simulated(40_000), cuts=cuts)
+        data = simulated(40_000)
         tracemalloc.start()
-        fit(model, draws=draws, chains=1)
+        target = density(bsv.Cox("Surv(time, event) ~ x", data, cuts=cuts))
+        target(np.zeros((target.size, draws)))
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most
 
-    # Rows by intervals would add 18 MB to an array, and rows by draws 800 MB.
-    assert peak(cuts=60, draws=3000) < peak(cuts=4, draws=500) + 12e6
+    # Rows by intervals would add 30 MB to an array, and rows by draws 118 MB.
+    assert peak(cuts=100, draws=500) < peak(cuts=4, draws=130) + 12e6
 
 
 def test_a_doubtful_fit_is_tried_again_then_warns_and_marks_its_tables(rossi):

@@ -36,11 +36,15 @@ class Steps(Curve):
 
     def cumulative_hazard(self, t: Tensor) -> Tensor:
         piece, within = locate(self.edges[:-1], t, self.rows)
-        rates, widths = pt.exp(self.levels), pt.diff(self.edges)
-        by_stratum = rates.reshape((-1, widths.shape[0], rates.shape[1]))
-        totals = pt.cumsum(by_stratum[:, :-1] * widths[:-1, None], axis=1)
-        before = pt.concatenate([pt.zeros_like(by_stratum[:, 0])[:, None], totals], axis=1)
-        return lookup(before.reshape(rates.shape), piece) + lookup(rates, piece) * within
+        rates, widths = pt.exp(self.levels), pt.diff(self.edges)[:, None]
+        if self.rows.stratum is None:
+            totals = pt.cumsum(rates * widths, axis=0)
+        else:
+            by_stratum = rates.reshape((-1, widths.shape[0], rates.shape[1]))
+            totals = pt.cumsum(by_stratum * widths, axis=1).reshape(rates.shape)
+        pieces = pt.arange(rates.shape[0])
+        before = totals[pieces - 1] * (pieces % widths.shape[0] > 0)[:, None]
+        return lookup(before, piece) + lookup(rates, piece) * within
 
 
 @dataclass(frozen=True)

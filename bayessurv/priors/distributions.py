@@ -1,5 +1,6 @@
 """The priors that a user can ask for."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,11 @@ def dist(name: str, **params: float) -> Distribution:
     ]
     if name not in known:
         raise ValueError(f"{name!r} is no continuous PyMC distribution. {suggestion(name, known)}")
+    signature = inspect.signature(getattr(pm, name).dist).parameters
+    accepted = [key for key in signature if key not in ("args", "kwargs")]
     try:
+        for key in params.keys() - accepted:  # PyMC would ignore it
+            raise ValueError(f"it has no parameter {key!r}. {suggestion(key, accepted)}")
         prior = Distribution(name, {key: float(value) for key, value in params.items()})
         if prior.tensor().ndim or np.isnan(list(prior.params.values())).any():
             raise ValueError("each parameter must be one number")
