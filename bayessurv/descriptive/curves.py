@@ -1,0 +1,160 @@
+"""Kaplan-Meier curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.outcome import Outcome
+from bayessurv.descriptive.follow_up import read_follow_up, read_formula, time_name
+from bayessurv.descriptive.groups import Groups, group_terms, members
+from bayessurv.descriptive.product_limit import greenwood, number_at_risk, product_limit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+type Times = float | Sequence[float] | np.ndarray
+
+_AT_START = {"survival": 1.0, "se": 0.0, "lower": 1.0, "upper": 1.0}
+
+
+@dataclass(frozen=True)
+class _Curve:
+    outcome: Outcome
+    weights: np.ndarray
+    steps: dict[str, np.ndarray]
+
+    @classmethod
+    def estimate(cls, outcome: Outcome, weights: np.ndarray, ci_prob: float) -> "_Curve":
+        times, at_risk, events, censored, survival = product_limit(
+            outcome.entry, outcome.exit, outcome.is_event, weights
+        )
+        counts = {"time": times, "at_risk": at_risk, "events": events, "censored": censored}
+        return cls(outcome, weights, counts | greenwood(survival, at_risk, events, ci_prob))
+
+    def at(self, times: np.ndarray) -> dict[str, np.ndarray]:
+        steps, outcome = self.steps, self.outcome
+        at_risk = number_at_risk(outcome.entry, outcome.exit, self.weights, times)
+        columns = {"time": times, "at_risk": at_risk}
+        distinct, position = np.unique(times, return_inverse=True)
+        reported_at = np.searchsorted(distinct, steps["time"])
+        for name in ("events", "censored"):
+            columns[name] = np.bincount(reported_at, steps[name], len(distinct))[position]
+        step = np.searchsorted(steps["time"], times, "right")
+        unknown = (times > steps["time"][-1]) & (steps["survival"][-1] > 0)
+        for name, first in _AT_START.items():
+            columns[name] = np.where(unknown, np.nan, np.append(first, steps[name])[step])
+        return columns
+
+    def halved(self, column: str) -> np.ndarray:
+        # A product such as 5/6 * 4/5 * 3/4 can miss one half by a rounding.
+        reached = self.steps[column] <= 0.5 + 1e-12
+        if column == "lower":
+            reached |= self.steps["survival"] == 0
+        return np.append(self.steps["time"][reached], np.nan)[:1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class KaplanMeier:
+    """One curve for each group."""
+
+    _groups: Groups
+    _curves: tuple[_Curve, ...]
+    _time_name: str
+
+    def summary(self, times: Times | None = None) -> pd.DataFrame:
+        """A row for each group and each of its exit times, or else each of the given times.
+
+        `events` and `censored` count since the next earlier time in the table. Past a group's
+        follow-up its survival is NaN, unless it has reached zero.
+        """
+        if times is None:
+            return self._groups.table([curve.steps for curve in self._curves])
+        return self._groups.table([curve.at(_checked(times)) for curve in self._curves])
+
+    def median(self) -> pd.DataFrame:
+        """The first time at which each curve, and each edge of its band, is at most one half.
+
+        It is NaN where that does not happen within follow-up.
+        """
+        columns = {"median": "survival", "lower": "lower", "upper": "upper"}
+        return self._groups.table(
+            [{name: curve.halved(of) for name, of in columns.items()} for curve in self._curves]
+        )
+
+    def plot(
+        self, ax: "Axes | None" = None, at_risk: bool | Times = False, censored: bool = False
+    ) -> "Axes":
+        """The curves with their bands.
+
+        Args:
+            ax: The axes to draw on; by default, new ones.
+            at_risk: True for the numbers at risk under the axis's ticks, or the times for them.
+            censored: Whether to mark the censoring times.
+        """
+        from bayessurv.plots.risk_table import plot_risk_table
+        from bayessurv.plots.steps import Steps, plot_steps
+
+        lines = []
+        for label, curve in zip(self._groups.labels, self._curves, strict=True):
+            steps = curve.steps
+            values = (np.append(1.0, steps[name]) for name in ("survival", "lower", "upper"))
+            times = np.append(curve.outcome.entry.min(), steps["time"])
+            marks = steps["time"][steps["censored"] > 0] if censored else None
+            lines.append(Steps(label, times, next(values), next(values), next(values), marks))
+        ax = plot_steps(lines, self._time_name, "Survival", ax)
+        if isinstance(at_risk, bool | np.bool_):
+            if not at_risk:
+                return ax
+            ticks, (left, right) = ax.get_xticks(), sorted(ax.get_xlim())
+            at_risk = ticks[(ticks >= max(left, 0)) & (ticks <= right)]
+        times = _checked(at_risk)
+        counts = np.array([curve.at(times)["at_risk"] for curve in self._curves])
+        return plot_risk_table(times, counts, self._groups.labels, ax)
+
+    def __repr__(self) -> str:
+        events = [curve.steps["events"].sum() for curve in self._curves]
+        table = self.median().assign(events=events).to_string(index=False)
+        return f"Kaplan-Meier estimate for {self._time_name}\n{table}"
+
+
+def kaplan_meier(
+    formula: str,
+    data: pd.DataFrame,
+    ci_prob: float = 0.95,
+    *,
+    weights: str | None = None,
+    id: str | None = None,
+    missing: str = "raise",
+) -> KaplanMeier:
+    """S(t) = the product over times u <= t of 1 - events(u) / at_risk(u), for each group.
+
+    It matches R's `survfit(conf.type="log-log")` and Stata's `sts list`.
+
+    Args:
+        formula: `"Surv(time, event) ~ 1"`, or `~ a + b` for each combination of a and b.
+            `Surv(start, stop, event)` gives delayed entry.
+        ci_prob: The coverage of the pointwise log-log intervals.
+        weights: The column that says how many times each row counts.
+        id: The column that ties rows to one subject, so that a split is not a censoring.
+        missing: "raise", or "drop" to leave out rows with missing values.
+    """
+    response, right = read_formula(formula)
+    terms = [*group_terms(right), *right.strata]
+    rows = read_follow_up(response, right, data, weights, id, missing).counted()
+    groups = Groups.learn(terms, rows.frame)
+    spells, ends = rows.joined(groups.codes)
+    curves = tuple(
+        _Curve.estimate(spells.outcome.take(own), spells.weights[own], ci_prob)
+        for own in members(groups.codes[ends])
+    )
+    return KaplanMeier(groups, curves, time_name(response))
+
+
+def _checked(times: Times) -> np.ndarray:
+    values = np.atleast_1d(times)
+    if values.ndim != 1 or values.dtype.kind not in "iuf" or not (values >= 0).all():
+        raise ValueError(f"The times must be a number or a list of numbers from 0 up: {times!r}.")
+    return values.astype(float)

@@ -1,0 +1,108 @@
+"""Reading right-censored follow-up. Unlike a model's sample, it needs no events and no design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import frequencies, keyword_column, refuse, require_columns, usable_rows
+from bayessurv.data.covariates import Encoder
+from bayessurv.data.edges import Cuts
+from bayessurv.data.formula import Response, RightSide, _sides, parse_formula
+from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
+from bayessurv.data.periods import Periods
+from bayessurv.data.subjects import Subjects
+from bayessurv.errors import DataError, FormulaError
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Rows in order of subject, then of time."""
+
+    frame: pd.DataFrame
+    outcome: Outcome
+    weights: np.ndarray
+    subject: np.ndarray
+    position: np.ndarray  # in the caller's data
+
+    def take(self, rows: np.ndarray) -> "FollowUp":
+        arrays = self.weights[rows], self.subject[rows], self.position[rows]
+        return FollowUp(self.frame.iloc[rows], self.outcome.take(rows), *arrays)
+
+    def counted(self) -> "FollowUp":
+        """Without rows of weight zero, which would otherwise add times and groups."""
+        if not self.weights.any():
+            raise DataError("Every weight is zero. Check the column that weights= names.")
+        return self.take(self.weights > 0)
+
+    def joined(self, *keys: np.ndarray) -> tuple["FollowUp", np.ndarray]:
+        """One row for each unbroken spell with the same keys, and the row that ends it.
+
+        The end of a row that the next one takes up is no censoring.
+        """
+        entry, exit = self.outcome.entry, self.outcome.exit
+        goes_on = same_as_next(self.subject, self.weights, *keys)
+        goes_on &= np.isclose(np.roll(entry, -1), exit, rtol=1e-12, atol=0)
+        ends = np.flatnonzero(~goes_on)
+        spells, starts = self.take(ends), np.append(0, ends[:-1] + 1)
+        return replace(spells, outcome=replace(spells.outcome, entry=entry[starts])), ends
+
+    def periods(self, cuts: Cuts, closed: str, name: str) -> Periods:
+        if cuts is None:
+            return Periods.from_whole_times(self.outcome, self.frame.index, name)
+        return Periods.from_cuts(cuts, closed)
+
+
+def same_as_next(*keys: np.ndarray) -> np.ndarray:
+    same = np.zeros(len(keys[0]), bool)
+    same[:-1] = np.all([key[:-1] == key[1:] for key in keys], axis=0)
+    return same
+
+
+def time_name(response: Response) -> str:
+    return str(response.arguments.get("time") or response.arguments["stop"])
+
+
+def read_formula(formula: str, kind: str = "Surv") -> tuple[Response, RightSide]:
+    response, right = parse_formula(formula if len(_sides(formula)) > 1 else f"{formula} ~ 1")
+    if response.kind == "Interval":
+        raise FormulaError(
+            "Interval(...) does not say who was at risk when, so it cannot be tabulated. Write "
+            "Surv(time, event) or Surv(start, stop, event), or fit Cox or AFT to the intervals."
+        )
+    if response.kind != kind:
+        raise FormulaError(
+            "Write the outcome as Surv(time, event) or Surv(start, stop, event). Only life_table "
+            "takes person-period rows, as y ~ ... with period= and id=."
+        )
+    return response, right
+
+
+def read_follow_up(
+    response: Response,
+    right: RightSide,
+    data: pd.DataFrame,
+    weights: str | None,
+    id: str | None,
+    missing: str,
+    outcome_columns: Sequence[str] = (),
+    read: Callable[[Response, pd.DataFrame], Outcome] = read_outcome,
+) -> FollowUp:
+    weight, subject = keyword_column("weights", weights), keyword_column("id", id)
+    columns = [*Encoder.needs(right, ()), *filter(None, (weights, id, *outcome_columns))]
+    require_columns(data, [*response.columns(), *columns])
+    gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
+    frame, _ = usable_rows(data, gaps, missing)
+    position = np.flatnonzero(~np.any([gap.to_numpy() for gap in gaps.values()], axis=0))
+    outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
+    if subject is not None:
+        subjects = Subjects.link(subject.evaluate(frame), outcome.entry, outcome.exit)
+        refuse(
+            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
+            frame.index,
+            f"Follow-up goes on after the event of the same {id!r}",
+            "Keep each subject's rows up to the first event, or leave out id=.",
+        )
+    rows = FollowUp(frame, outcome, frequencies(weight, frame), subjects.codes, position)
+    return rows.take(np.lexsort((outcome.entry, subjects.codes)))
