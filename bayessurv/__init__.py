@@ -5,6 +5,8 @@ from importlib.metadata import version
 from bayessurv import datasets, priors
 from bayessurv.builders.aft import AFT
 from bayessurv.builders.cox import Cox
+from bayessurv.builders.discrete import DiscreteHazard
+from bayessurv.descriptive import kaplan_meier, life_table, logrank, person_period
 from bayessurv.errors import ConvergenceWarning, DataError, FormulaError
 from bayessurv.hazards.family import Ancillary, Family
 from bayessurv.posterior.estimate import Estimate
@@ -17,10 +19,15 @@ __all__ = [
     "ConvergenceWarning",
     "Cox",
     "DataError",
+    "DiscreteHazard",
     "Estimate",
     "Family",
     "Fit",
     "FormulaError",
     "datasets",
+    "kaplan_meier",
+    "life_table",
+    "logrank",
+    "person_period",
     "priors",
 ]

@@ -25,6 +25,7 @@ class AFT(Model):
         family: "weibull", "exponential", "lognormal", "loglogistic", "gamma", "gengamma" or
             "logistic".
         shape: A formula for the log of the family's shape, sigma or scale.
+        frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject, whose clock then runs on from
@@ -39,6 +40,7 @@ class AFT(Model):
         *,
         family: str | Family = "weibull",
         shape: str = "~ 1",
+        frailty_family: str = "lognormal",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -50,5 +52,9 @@ class AFT(Model):
         sample = read_sample(formula, data, weights=weights, id=id, missing=missing, shape=shape)
         if sample.encoder.shape and not (family.ancillaries and family.ancillaries[0].positive):
             raise FormulaError(f"The {family.name} family has no shape. Leave out shape=.")
+        if "time" in family.acts_on and frailty_family == "gamma":
+            raise ValueError(
+                f"A gamma frailty is a ratio, but the {family.name} family adds times."
+            )
         hazard = ShiftedTime(family) if "time" in family.acts_on else AcceleratedTime(family)
-        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors)
+        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors, frailty_family)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 import pandas as pd
 
 from bayessurv.builders.model import Model
+from bayessurv.data.edges import Cuts
 from bayessurv.data.sample import Sample, read_sample
 from bayessurv.errors import check_choice
 from bayessurv.hazards.curve import Hazard
-from bayessurv.hazards.cuts import Cuts
 from bayessurv.hazards.families import acting_on
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.piecewise import PiecewiseBaseline
@@ -32,6 +32,7 @@ class Cox(Model):
         baseline: "piecewise", "spline", "weibull", "gompertz" or "exponential".
         cuts: For a piecewise or spline baseline, the times that divide follow-up into intervals
             (a, b], or a number of intervals. By default they are quantiles of the event times.
+        frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -45,6 +46,7 @@ class Cox(Model):
         *,
         baseline: str | Family = "piecewise",
         cuts: Cuts = None,
+        frailty_family: str = "lognormal",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -61,4 +63,4 @@ class Cox(Model):
             hazard: Hazard = ParametricBaseline(baseline)
         else:
             hazard = _FLEXIBLE[baseline](sample, cuts)
-        super().__init__(f"Cox ({name} baseline)", formula, sample, hazard, priors)
+        super().__init__(f"Cox ({name} baseline)", formula, sample, hazard, priors, frailty_family)

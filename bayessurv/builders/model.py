@@ -11,8 +11,8 @@ from bayessurv.builders.pymc_model import Extra, build_pymc
 from bayessurv.data.sample import Sample
 from bayessurv.errors import warn
 from bayessurv.hazards.curve import Hazard
+from bayessurv.hazards.frailty import frailties_of
 from bayessurv.inference.chains import Settings
-from bayessurv.inference.density import LogDensity
 from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.likelihoods.censored import CensoredLikelihood
@@ -34,13 +34,25 @@ class Model:
         sample: Sample,
         hazard: Hazard,
         priors: Mapping[str, Prior] | None,
+        frailty_family: str,
     ) -> None:
+        frailties = frailties_of(sample.encoder.groups, frailty_family)
         self._sample = sample
-        self._likelihood = CensoredLikelihood(sample, hazard)
-        self._defaults = hazard.parameters(sample)
-        parameters = apply_priors(self._defaults, priors)
+        self._likelihood = CensoredLikelihood(sample, hazard, frailties)
+        spreads = (
+            f.parameter(sample, hazard.predictor_unit(sample), priors or ()) for f in frailties
+        )
+        self._defaults = (*hazard.parameters(sample), *spreads)
         self._spec = Specification(
-            title, formula, sample.counts(), sample.encoder, hazard, parameters, sample.follow_up
+            title=title,
+            formula=formula,
+            counts=sample.counts(),
+            layout=sample.layout,
+            encoder=sample.encoder,
+            hazard=hazard,
+            frailties=frailties,
+            parameters=apply_priors(self._defaults, priors),
+            follow_up=sample.follow_up,
         )
 
     def __repr__(self) -> str:
@@ -80,7 +92,8 @@ class Model:
             target_accept: The target acceptance rate, if NUTS is used.
         """
         result = sample_posterior(
-            LogDensity(self._spec.parameters, self._likelihood),
+            self._spec.parameters,
+            self._likelihood,
             Settings(draws, chains, tune=tune, target_accept=target_accept),
             np.random.default_rng(random_seed),
             sampler=sampler,
@@ -90,7 +103,7 @@ class Model:
         diverging = (("chain", "draw"), result.chains.diverging)
         stats = xr.Dataset({"diverging": diverging}, posterior[["chain", "draw"]].coords)
         idata = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
-        return _checked(Fit(self._spec, idata, self._sample, result.diagnostics))
+        return _checked(Fit(self._spec, idata, self._likelihood, result.diagnostics))
 
     def build(self, extra: Extra | None = None) -> pm.Model:
         """The model in PyMC, to extend and sample as you like. Pass the trace to `wrap`.
@@ -107,18 +120,19 @@ class Model:
             raise ValueError(
                 "wrap() takes the DataTree that pm.sample returns, with its posterior."
             )
-        return _checked(Fit(self._spec, trace, self._sample))
+        return _checked(Fit(self._spec, trace, self._likelihood))
 
     def sample_prior(self, draws: int = 1000, random_seed: Seed = None) -> Fit:
         """A `Fit` of draws from the prior, so that any prediction is also a check of the prior."""
-        values = draw_prior(self._spec.parameters, draws, np.random.default_rng(random_seed))
+        rng = np.random.default_rng(random_seed)
+        values = draw_prior(self._spec.parameters, draws, rng)
+        values |= {f.key: f.draw(values, len(f.clusters), rng) for f in self._spec.frailties}
         idata = xr.DataTree.from_dict({"prior": self._spec.to_dataset(values, chains=1)})
-        return Fit(self._spec, idata, self._sample)
+        return Fit(self._spec, idata, self._likelihood)
 
     def mle(self) -> Maximum:
         """The maximum of the same likelihood with no priors, to check against Stata or R."""
-        density = LogDensity(self._defaults, self._likelihood, with_prior=False)
-        return maximize(density, self._spec.labels, self._sample.fingerprint)
+        return maximize(self._defaults, self._likelihood, self._spec.labels)
 
 
 def _checked(fit: Fit) -> Fit:

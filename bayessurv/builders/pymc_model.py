@@ -8,9 +8,10 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Tensor, Values, map_numbers
+from bayessurv.inference.explicit import explicit_density
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior.specification import Specification
-from bayessurv.priors.parameters import define_all
+from bayessurv.posterior.specification import Specification, effect_coords
+from bayessurv.priors.parameters import Plans, define_all
 from bayessurv.priors.sources import ModelSource
 
 type Extra = Callable[[pd.DataFrame], Tensor]
@@ -23,8 +24,12 @@ def build_pymc(
     labels = sample.subjects.labels
     is_usable = labels.is_unique and labels.nlevels == 1
     coords = {**spec.coords, "subject": labels.to_numpy() if is_usable else np.arange(len(labels))}
+    plans: Plans = tuple(parameter.plan() for parameter in spec.parameters)
+    if spec.frailties:
+        plans = explicit_density(spec.parameters, likelihood)[0].plans
+        coords |= {dim: v for f in spec.frailties for dim, v in effect_coords(f).items()}
     with pm.Model(coords=coords) as model:
-        defined = define_all(tuple(p.plan() for p in spec.parameters), ModelSource())
+        defined = define_all(plans, ModelSource())
         named = {
             p.name: pm.Deterministic(
                 p.name,
@@ -34,6 +39,11 @@ def build_pymc(
             for p in spec.parameters
         }
         sizes = {p.name: len(p.labels) for p in spec.parameters}
+        for frailty in spec.frailties:
+            shape = {dim: len(labels) for dim, labels in effect_coords(frailty).items()}
+            effects = defined[frailty.key].reshape(tuple(shape.values()))
+            named[frailty.key] = pm.Deterministic(frailty.key, effects, dims=tuple(shape))
+            sizes[frailty.key] = len(frailty.clusters) * frailty.width
         if extra is not None:
             sizes["extra"] = len(sample.frame)
             model.add_coord("row", np.arange(sizes["extra"]))

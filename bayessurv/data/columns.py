@@ -45,6 +45,12 @@ def refuse_missing(gaps: Mapping[str, pd.Series], remedy: str) -> None:
         raise DataError(f"Values are missing from {'; '.join(found)}. {remedy}")
 
 
+def require_complete(data: pd.DataFrame, columns: list[str]) -> None:
+    require_columns(data, columns)
+    gaps = {column: data[column].isna() for column in columns}
+    refuse_missing(gaps, "Fill them in, or leave those rows out.")
+
+
 def usable_rows(
     data: pd.DataFrame, gaps: Mapping[str, pd.Series], missing: str
 ) -> tuple[pd.DataFrame, int]:
@@ -119,14 +125,14 @@ class Grouping:
             for level in self.levels
         ]
 
-    def codes(self, frame: pd.DataFrame) -> np.ndarray:
+    def codes(self, frame: pd.DataFrame, remedy: str = "") -> np.ndarray:
         keys = _keys(self.expressions, frame)
         codes = self.levels.get_indexer(keys)
         if (codes < 0).any():
             values = pd.Series([":".join(map(str, key)) for key in keys[codes < 0].unique()])
             problem = f"{self.name!r} has a level that the model has not seen ({listing(values)})"
             known = listing(":".join(map(str, level)) for level in self.levels)
-            refuse(codes < 0, frame.index, problem, f"Its levels are {known}.")
+            refuse(codes < 0, frame.index, problem, remedy or f"Its levels are {known}.")
         return codes.astype(np.int64)
 
 

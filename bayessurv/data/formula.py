@@ -28,10 +28,20 @@ class Response:
 
 
 @dataclass(frozen=True)
+class GroupTerm:
+    """`(1 + x | g)`."""
+
+    by: tuple[Expression, ...]
+    intercept: bool
+    terms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class RightSide:
     terms: tuple[str, ...]  # masked, for formulaic
     strata: tuple[Expression, ...]
     offsets: tuple[Expression, ...]
+    groups: tuple[GroupTerm, ...] = ()
 
 
 def parse_formula(formula: str) -> tuple[Response, RightSide]:
@@ -93,6 +103,7 @@ def _response(text: str) -> Response:
 def _right_side(text: str) -> RightSide:
     terms: list[str] = []
     special: dict[str, list[Expression]] = {"strata": [], "offset": []}
+    text, groups = _without_groups(text)
     parsed = _formulaic_terms(text)
     if ["1"] not in parsed:
         raise FormulaError(
@@ -110,7 +121,48 @@ def _right_side(text: str) -> RightSide:
             if not all(names_in(node, stateful=True) for node in nodes):
                 raise FormulaError(f"The term {unmask(':'.join(factors))!r} names no column.")
             terms.append(":".join(f"{{{factor}}}" for factor in factors))
-    return RightSide(tuple(terms), tuple(special["strata"]), tuple(special["offset"]))
+    return RightSide(tuple(terms), tuple(special["strata"]), tuple(special["offset"]), groups)
+
+
+def _without_groups(text: str) -> tuple[str, tuple[GroupTerm, ...]]:
+    """Take out the group terms, which formulaic cannot read."""
+    rest, groups = [], []
+    for piece in _split(text, "+"):
+        inner = re.fullmatch(r"\s*\((.*\|.*)\)\s*", piece)
+        halves = _split(inner[1], "|") if inner else [piece]
+        if len(halves) > 2:
+            raise FormulaError(
+                f"Cannot read {unmask(piece.strip())}. For uncorrelated effects, "
+                "write (1 | g) + (0 + x | g)."
+            )
+        if len(halves) == 2:
+            groups += _group_terms(*halves)
+        else:
+            rest.append(piece)
+    effects = [(frozenset(g.by), term) for g in groups for term in (*g.terms, *"1" * g.intercept)]
+    if len(set(effects)) < len(effects):
+        raise FormulaError("The same effect varies by the same group twice. Keep one term for it.")
+    return "+".join(rest) or "1", tuple(groups)
+
+
+def _group_terms(effects: str, grouping: str) -> list[GroupTerm]:
+    """One term, or for `a/b` one for `a` and one for `a:b`."""
+    intercept = ["1"] in _formulaic_terms(effects)
+    right = _right_side(f"{effects} + 1")
+    if right != RightSide(right.terms, (), ()) or not (intercept or right.terms):
+        raise FormulaError(f"Cannot let {unmask(effects.strip())!r} vary by group.")
+    by: tuple[Expression, ...] = ()
+    terms = []
+    for level in _split(grouping, "/"):
+        nodes = [parse(name) for name in _split(level, ":")]
+        if not all(isinstance(node, ast.Name) for node in nodes):
+            raise FormulaError(
+                f"Cannot group by {unmask(grouping.strip())!r}. Write (1 | a), (1 | a/b) for "
+                "nested groups, or (1 | a) + (1 | b) for crossed ones."
+            )
+        by += tuple(map(Expression.from_node, nodes))
+        terms.append(GroupTerm(by, intercept, right.terms))
+    return terms
 
 
 def _formulaic_terms(text: str) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """The checked data of one survival model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,9 @@ import pandas as pd
 from bayessurv.data.columns import frequencies, keyword_column, refuse, require_columns, usable_rows
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.design import refuse_redundant
-from bayessurv.data.formula import parse_formula, parse_terms
+from bayessurv.data.formula import Response, parse_formula, parse_terms
 from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
+from bayessurv.data.periods import Periods
 from bayessurv.data.scales import Scales
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError
@@ -18,14 +20,27 @@ from bayessurv.graphs import map_numbers
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a table holds its outcomes, so that new data can be read in the same way."""
+
+    response: Response
+    weights: str | None
+    id: str | None
+    periods: Periods | None = None  # in discrete time
+    period: str | None = None  # the column, for person-period rows
+    censored_period: str | None = None
+
+
+@dataclass(frozen=True)
 class Sample:
     frame: pd.DataFrame
+    layout: Layout
     encoder: Encoder
     covariates: Covariates
     outcome: Outcome
     weights: np.ndarray
     subjects: Subjects
-    dropped: int
+    notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
         arrays = self.covariates, self.outcome, self.weights
@@ -33,11 +48,19 @@ class Sample:
 
     @cached_property
     def scales(self) -> Scales:
-        return Scales(self.outcome, self.weights)
+        if self.layout.periods is None:
+            return Scales(self.outcome, self.weights)
+        return Scales(map_numbers(self.layout.periods.elapsed, self.outcome), self.weights)
 
     @property
     def follow_up(self) -> float:
         return float(self.outcome.exit[self.weights > 0].max())
+
+    @property
+    def late_entries(self) -> np.ndarray:
+        """The first rows of the subjects who were not followed from the start."""
+        start = self.layout.periods.edges[0] if self.layout.periods else 0
+        return self.subjects.first[self.outcome.entry[self.subjects.first] > start]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -57,13 +80,12 @@ class Sample:
         ]
         if self.subjects.has_paths or (self.weights != 1).any():
             parts.append(f"{len(self.frame):,} rows")
-        if late := int((self.outcome.entry[self.subjects.first] > 0).sum()):
+        if late := len(self.late_entries):
             parts.append(f"{late:,} late entries")
         if self.encoder.strata:
             parts.append(f"{len(self.encoder.strata.levels):,} strata")
-        if self.dropped:
-            parts.append(f"{self.dropped:,} incomplete rows dropped")
-        return ", ".join(parts)
+        parts += [f"{len(g):,} clusters of {g.grouping.name}" for g in self.encoder.groups]
+        return ", ".join(dict.fromkeys([*parts, *self.notes]))
 
 
 def read_sample(
@@ -74,18 +96,22 @@ def read_sample(
     id: str | None = None,
     missing: str = "raise",
     shape: str = "~ 1",
+    outcome_columns: Sequence[str] = (),
+    read: Callable[[Response, pd.DataFrame], Outcome] = read_outcome,
 ) -> Sample:
+    """Check the data. `read` turns the left side, and any `outcome_columns`, into an outcome."""
     response, right = parse_formula(formula)
     shape_terms = parse_terms(shape, "shape")
     weight, subject = keyword_column("weights", weights), keyword_column("id", id)
-    columns = [*Encoder.needs(right, shape_terms), *(name for name in (weights, id) if name)]
+    keywords = [name for name in (weights, id, *outcome_columns) if name]
+    columns = [*Encoder.needs(right, shape_terms), *keywords]
     require_columns(data, [*response.columns(), *columns])
     gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
     frame, dropped = usable_rows(data, gaps, missing)
 
-    outcome, counts = read_outcome(response, frame), frequencies(weight, frame)
+    outcome, counts = read(response, frame), frequencies(weight, frame)
     if not counts @ outcome.is_event:
-        named = " or ".join(map(repr, response.columns("event", "upper") or [weights]))
+        named = " or ".join(map(repr, response.columns("event", "upper", "y") or [weights]))
         raise DataError(
             f"There are no events in the data. Check the coding of {named}, "
             "and that the events have not been filtered out."
@@ -106,5 +132,9 @@ def read_sample(
     counted = covariates if counts.all() else covariates.take(np.flatnonzero(counts))
     refuse_redundant(counted.x, encoder.design.labels, counted.stratum)
     if encoder.shape:
-        refuse_redundant(counted.shape_x, encoder.shape.labels, counted.stratum)
-    return Sample(frame, encoder, covariates, outcome, counts, subjects, dropped)
+        refuse_redundant(np.asarray(counted.shape_x), encoder.shape.labels, counted.stratum)
+    for group, membership in zip(encoder.groups, counted.groups, strict=True):
+        group.check(membership, counted.stratum)
+    notes = (f"{dropped:,} incomplete rows dropped",) if dropped else ()
+    layout = Layout(response, weights, id)
+    return Sample(frame, layout, encoder, covariates, outcome, counts, subjects, notes)

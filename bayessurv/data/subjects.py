@@ -28,7 +28,7 @@ class Subjects:
         previous = np.full(len(ids), -1)
         previous[order[1:]] = np.where(np.diff(codes[order]) == 0, order[:-1], -1)
         # Sums such as start + length miss the next start by a rounding.
-        overlaps = (previous >= 0) & (start < stop[previous] * (1 - 1e-12))
+        overlaps = (previous >= 0) & (start < stop[previous] - 1e-12 * np.abs(stop[previous]))
         refuse(
             overlaps,
             ids.index,
@@ -60,6 +60,6 @@ class Subjects:
     def longest(self) -> int:
         return int(np.bincount(self.codes).max())
 
-    def origins(self, stop: np.ndarray) -> np.ndarray:
-        """When each row's covariates take hold: they also cover unobserved time before the row."""
-        return np.where(self.previous < 0, 0.0, stop[self.previous])
+    def origins(self, stop: np.ndarray, rows: np.ndarray, start: float = 0.0) -> np.ndarray:
+        """When the rows' covariates take hold: they also cover unobserved time before the row."""
+        return np.where(self.previous[rows] < 0, start, stop[self.previous[rows]])

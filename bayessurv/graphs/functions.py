@@ -37,6 +37,17 @@ def log_event_probability(log_cumulative_hazard: Tensor) -> Tensor:
     return pt.switch(is_tiny, log_cumulative_hazard, log1mexp(-pt.exp(moderate)))
 
 
+def log_of_small(cumulative_hazard: Tensor, log_cdf: Tensor) -> Tensor:
+    """log H, which is log F where H would underflow."""
+    is_tiny = log_cdf < LOG_EPSILON
+    # The inner switch keeps log(0) out of the gradient.
+    return pt.switch(is_tiny, log_cdf, pt.log(pt.switch(is_tiny, 1.0, cumulative_hazard)))
+
+
+def inverse_softplus(x: Tensor) -> Tensor:
+    return x + log1mexp(-x)
+
+
 def lookup(table: Tensor, index: Tensor) -> Tensor:
     """Entries of an (element, draw) table, at an index whose last axis is the draw's."""
     if index.broadcastable[-1]:

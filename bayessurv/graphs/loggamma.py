@@ -6,11 +6,13 @@ SciPy's incomplete gamma function underflows in the tails and has no limit at q 
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 import pytensor.scalar as ps
+from numba.core.compiler_lock import global_compiler_lock
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor.elemwise import Elemwise
 
@@ -124,19 +126,33 @@ def _log_hazard(w: float, q: float) -> float:
     return log_density - math.log1p(-math.exp(log_density) * ratio)
 
 
-@numba.vectorize(cache=True)
-def log_density_ufunc(w: float, q: float) -> float:
+def _density_loop(w: float, q: float) -> float:
     return _log_density(w, q)
 
 
-@numba.vectorize(cache=True)
-def log_survival_ufunc(w: float, q: float) -> float:
+def _survival_loop(w: float, q: float) -> float:
     return _log_survival(w, q)
 
 
-@numba.vectorize(cache=True)
-def log_hazard_ufunc(w: float, q: float) -> float:
+def _hazard_loop(w: float, q: float) -> float:
     return _log_hazard(w, q)
+
+
+def _on_arrays(function: Callable[[float, float], float]) -> Callable[..., np.ndarray]:
+    """A ufunc that is compiled at its first call, by one thread."""
+    compiled = cache(lambda: numba.vectorize(["f8(f8, f8)"], cache=True)(function))
+
+    def call(w: np.ndarray, q: np.ndarray) -> np.ndarray:
+        with global_compiler_lock:
+            ufunc = compiled()
+        return ufunc(w, q)
+
+    return call
+
+
+log_density_ufunc = _on_arrays(_density_loop)
+log_survival_ufunc = _on_arrays(_survival_loop)
+log_hazard_ufunc = _on_arrays(_hazard_loop)
 
 
 class _LogGammaOp(ps.BinaryScalarOp):

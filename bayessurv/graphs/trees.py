@@ -1,7 +1,7 @@
 """Nested frozen dataclasses, tuples and dicts, split into their structure and their numbers."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ type Values = dict[str, Tensor]
 _NUMBERS = (np.ndarray, float)
 
 
-def flatten(tree: Any, numbers: list[np.ndarray]) -> Hashable:
+def flatten(tree: Any, numbers: list[np.ndarray]) -> Any:
     """Append the tree's arrays and floats to `numbers`, and return all the rest as a key.
 
     Fields declared with `compare=False`, such as labels, are no part of either.

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
+from bayessurv.graphs.functions import times_exp
 from bayessurv.hazards import predictor
 from bayessurv.hazards.curve import Curve, Hazard
 from bayessurv.hazards.family import Family
@@ -36,6 +37,15 @@ class _Accelerated(Curve):
 
     def log_cumulative_hazard(self, t: Tensor) -> Tensor:
         return self.base.log_cumulative_hazard(self._clock(t))
+
+    def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
+        return self._stretched(self.base.time_at(cumulative_hazard))
+
+    def mean(self) -> Tensor | None:
+        return self._stretched(self.base.mean())
+
+    def _stretched(self, t: Tensor | None) -> Tensor | None:
+        return None if t is None or self.carried is not None else times_exp(t, self.log_scale)
 
 
 @dataclass(frozen=True)
@@ -71,3 +81,13 @@ class AcceleratedTime(Hazard):
     @property
     def remembers_history(self) -> bool:
         return True
+
+    def hazard_power(self, values: Values, rows: Covariates) -> Tensor | None:
+        varies = self.family.ancillaries and not (rows.stratum is None and rows.shape_x is None)
+        if self.family.power is None or varies:
+            return None
+        return -self.family.power(*(values[a.name][0] for a in self.family.ancillaries))
+
+    def residual_variance(self, values: Values) -> np.ndarray | None:
+        power = predictor.common_power(self.family, values)
+        return None if power is None else np.pi**2 / 6 / power**2

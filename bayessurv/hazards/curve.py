@@ -32,6 +32,14 @@ class Curve(ABC):
         log_upper = self.log_cumulative_hazard(upper)
         return log_upper + log1mexp(self.log_cumulative_hazard(lower) - log_upper)
 
+    def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
+        """The inverse of the cumulative hazard, if it has a closed form."""
+        return None
+
+    def mean(self) -> Tensor | None:
+        """The mean event time, if it has a closed form."""
+        return None
+
 
 class Hazard(ABC):
     """A regression model for the event time. Subclasses are frozen dataclasses."""
@@ -61,6 +69,33 @@ class Hazard(ABC):
         return False
 
     @property
-    def starts_at_zero(self) -> bool:
-        """Whether survival at time zero is one."""
-        return True
+    def start(self) -> float:
+        """The time at which survival is one."""
+        return 0.0
+
+    @property
+    def is_proportional(self) -> bool:
+        """Whether the linear predictor is a log hazard ratio."""
+        return False
+
+    def hazard_power(self, values: Values, rows: Covariates) -> Tensor | None:
+        """The k such that a shift u multiplies every row's hazard by exp(k u), if there is one."""
+        return 1.0 if self.is_proportional else None
+
+    def predictor_unit(self, sample: Sample) -> float:
+        """A sizeable change in the linear predictor."""
+        return 1.0
+
+    def residual_variance(self, values: Values) -> np.ndarray | float | None:
+        """The variance of the error, if the model is read as a regression on a latent scale."""
+        return np.pi**2 / 6 if self.is_proportional else None
+
+    @property
+    def breaks(self) -> np.ndarray:
+        """The times at which the hazard is not smooth."""
+        return np.empty(0)
+
+    @property
+    def is_stepwise(self) -> bool:
+        """Whether the hazard is constant between the breaks."""
+        return False

@@ -10,7 +10,7 @@ from bayessurv.data.columns import refuse
 from bayessurv.data.sample import Sample
 from bayessurv.data.scales import Scales
 from bayessurv.graphs import Tensor
-from bayessurv.graphs.functions import LOG_EPSILON
+from bayessurv.graphs.functions import log_of_small
 from bayessurv.hazards.curve import Curve
 
 type Formula = Callable[..., Tensor]
@@ -36,6 +36,8 @@ class Family:
             and multiply the "hazard" in `Cox`.
         log_density: Optional, where it is cheaper than the log hazard.
         log_cdf: Optional, where the cumulative hazard underflows at early times.
+        time_at: Optional: the inverse of the cumulative hazard, which it takes in place of time.
+        mean: Optional. It takes the ancillary parameters alone.
         power: Optional: the p in H(t) = t^p, which turns time ratios into hazard ratios.
         event_at_zero: Whether the hazard at time zero is always finite and positive.
     """
@@ -47,6 +49,8 @@ class Family:
     acts_on: tuple[str, ...] = ("clock",)
     log_density: Formula | None = None
     log_cdf: Formula | None = None
+    time_at: Formula | None = None
+    mean: Formula | None = None
     power: Formula | None = None
     event_at_zero: bool = False
 
@@ -80,8 +84,10 @@ class FamilyCurve(Curve):
     def log_cumulative_hazard(self, t: Tensor) -> Tensor:
         if self.family.log_cdf is None:
             return super().log_cumulative_hazard(t)
-        log_cdf = self.family.log_cdf(t, *self.ancillaries)
-        is_tiny = log_cdf < LOG_EPSILON
-        # The inner switch keeps log(0) out of the gradient.
-        moderate = pt.switch(is_tiny, 1.0, self.cumulative_hazard(t))
-        return pt.switch(is_tiny, log_cdf, pt.log(moderate))
+        return log_of_small(self.cumulative_hazard(t), self.family.log_cdf(t, *self.ancillaries))
+
+    def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
+        return self.family.time_at and self.family.time_at(cumulative_hazard, *self.ancillaries)
+
+    def mean(self) -> Tensor | None:
+        return self.family.mean and self.family.mean(*self.ancillaries)

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.edges import Cuts, edge_labels, interval_labels
 from bayessurv.data.sample import Sample
 from bayessurv.errors import listing
 from bayessurv.graphs import Tensor, Values
@@ -54,7 +55,7 @@ class PiecewiseBaseline(ProportionalHazard):
     edges: Tensor
 
     @classmethod
-    def for_sample(cls, sample: Sample, wanted: cuts.Cuts) -> "PiecewiseBaseline":
+    def for_sample(cls, sample: Sample, wanted: Cuts) -> "PiecewiseBaseline":
         # The bias from steps must shrink as the standard errors do.
         count = min(round(2 * sample.scales.events ** (1 / 3)), 30)
         return cls(cuts.choose_cuts(sample, wanted, max(count, 1)))
@@ -63,10 +64,18 @@ class PiecewiseBaseline(ProportionalHazard):
         return Steps(self.edges, values["baseline"], rows)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
-        labels = cuts.interval_labels(self.edges, "(]")
+        labels = tuple(f"baseline{label}" for label in interval_labels(self.edges, "right"))
         positions = cuts.event_positions(np.append(0.0, sample.scales.event_share(self.edges[1:])))
         levels = cuts.smooth_levels(sample, labels, positions, np.log(sample.scales.rate))
         return *predictor.slopes(sample), levels
 
     def describe(self) -> Iterator[str]:
-        yield f"Cuts: {listing(cuts.edge_labels(self.edges), 61)}"
+        yield f"Cuts: {listing(edge_labels(self.edges), 61)}"
+
+    @property
+    def breaks(self) -> np.ndarray:
+        return self.edges[1:-1]
+
+    @property
+    def is_stepwise(self) -> bool:
+        return True

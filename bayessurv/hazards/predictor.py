@@ -33,6 +33,7 @@ def linear_predictor(values: Values, rows: Covariates, shift: Tensor | None = No
         terms.append(by_stratum(values["Intercept"], rows))
     if rows.offset is not None:
         terms.append(rows.offset[:, None])
+    terms += [group.effect(values[group.key]) for group in rows.groups if group.key in values]
     if "extra" in values:
         terms.append(values["extra"][rows.position])
     if shift is not None:

@@ -17,7 +17,7 @@ from bayessurv.priors.parameters import Parameter
 
 
 @dataclass(frozen=True)
-class _Multiplied(Curve):
+class Multiplied(Curve):
     base: Curve
     log_ratio: Tensor
 
@@ -33,6 +33,9 @@ class _Multiplied(Curve):
     def log_increment(self, lower: Tensor, upper: Tensor) -> Tensor:
         return self.base.log_increment(lower, upper) + self.log_ratio
 
+    def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
+        return self.base.time_at(pt.exp(pt.log(cumulative_hazard) - self.log_ratio))
+
 
 class ProportionalHazard(Hazard):
     """h(t) = h0(t) exp(x b)."""
@@ -42,13 +45,17 @@ class ProportionalHazard(Hazard):
 
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         log_ratio = predictor.linear_predictor(values, rows, shift)
-        return _Multiplied(self.baseline(values, rows), log_ratio)
+        return Multiplied(self.baseline(values, rows), log_ratio)
 
     def effects(self, values: Values) -> dict[str, np.ndarray]:
         return {"hazard ratio": np.exp(values["beta"])}
 
     def check(self, sample: Sample) -> None:
         return
+
+    @property
+    def is_proportional(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,15 @@ class _Shifted(Curve):
     def log_cumulative_hazard(self, t: Tensor) -> Tensor:
         return self.base.log_cumulative_hazard(t - self.location)
 
+    def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
+        return self._moved(self.base.time_at(cumulative_hazard))
+
+    def mean(self) -> Tensor | None:
+        return self._moved(self.base.mean())
+
+    def _moved(self, t: Tensor | None) -> Tensor | None:
+        return None if t is None else t + self.location
+
 
 @dataclass(frozen=True)
 class ShiftedTime(Hazard):
@@ -69,5 +78,8 @@ class ShiftedTime(Hazard):
         return True
 
     @property
-    def starts_at_zero(self) -> bool:
-        return False
+    def start(self) -> float:
+        return -np.inf
+
+    def predictor_unit(self, sample: Sample) -> float:
+        return sample.scales.exit_spread

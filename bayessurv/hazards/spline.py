@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from scipy.interpolate import BSpline
 
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.edges import Cuts, edge_labels
 from bayessurv.data.sample import Sample
 from bayessurv.errors import listing
 from bayessurv.graphs import Tensor, Values
@@ -54,7 +55,7 @@ class SplineBaseline(ProportionalHazard):
     taylor: tuple[Tensor, ...]  # by power: the (piece, basis) coefficients of the integrated basis
 
     @classmethod
-    def for_sample(cls, sample: Sample, wanted: cuts.Cuts) -> "SplineBaseline":
+    def for_sample(cls, sample: Sample, wanted: Cuts) -> "SplineBaseline":
         count = min(round(sample.scales.events ** (1 / 3)), 15)
         return cls.with_knots(cuts.choose_cuts(sample, wanted, max(count, 1)))
 
@@ -74,11 +75,12 @@ class SplineBaseline(ProportionalHazard):
         return _Polynomials(self.knots, tables, rows)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
-        size = self.taylor[0].shape[1]
-        labels = tuple(f"baseline[{basis + 1}]" for basis in range(size))
-        positions = (np.arange(size) + 0.5) / size
-        weights = cuts.smooth_levels(sample, labels, positions, np.log(sample.scales.rate))
+        weights = cuts.spline_weights(sample, self.taylor[0].shape[1], np.log(sample.scales.rate))
         return *predictor.slopes(sample), weights
 
     def describe(self) -> Iterator[str]:
-        yield f"Knots: {listing(cuts.edge_labels(self.knots), 61)}"
+        yield f"Knots: {listing(edge_labels(self.knots), 61)}"
+
+    @property
+    def breaks(self) -> np.ndarray:
+        return self.knots[1:]

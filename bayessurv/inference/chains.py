@@ -28,4 +28,4 @@ class Settings:
 class Chains:
     positions: np.ndarray  # (coordinate, chain, draw)
     diverging: np.ndarray  # (chain, draw)
-    record: dict[str, str | float]
+    record: dict[str, object]

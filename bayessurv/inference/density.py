@@ -1,5 +1,6 @@
 """A model's log density over unconstrained positions, for many positions at once."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Bound, Tensor, Values, compile_native
+from bayessurv.inference.effects import EffectsPlan
 from bayessurv.likelihoods.blocks import Block, Likelihood
 from bayessurv.priors.parameters import Parameter, Plans, constrain
 
@@ -33,48 +35,72 @@ def _single(plans: Plans, block: Block, position: Tensor) -> tuple[Tensor, Tenso
 
 @dataclass(frozen=True)
 class Whitening:
-    """position = centre + axes @ u, where u is roughly standard normal under the density."""
+    """position = centre + axes @ u, where u is roughly standard normal under the density.
+
+    Any coordinates beyond the size of `centre` are already so, and pass through.
+    """
 
     centre: np.ndarray
     axes: np.ndarray
 
     def position(self, u: np.ndarray) -> np.ndarray:
-        return self.centre[:, None] + self.axes @ u
+        size = len(self.centre)
+        return np.concatenate([((self.axes @ u[:size]).T + self.centre).T, u[size:]])
+
+    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        size = len(self.centre)
+        return np.concatenate([gradient[:size] @ self.axes, gradient[size:]])
 
 
 class LogDensity:
     """Positions have axes (coordinate, draw). Each element of a parameter has a coordinate."""
 
     def __init__(
-        self, parameters: tuple[Parameter, ...], likelihood: Likelihood, *, with_prior: bool = True
+        self,
+        parameters: tuple[Parameter, ...],
+        likelihood: Likelihood,
+        *,
+        with_prior: bool = True,
+        effects: tuple[EffectsPlan, ...] = (),
     ) -> None:
-        self.parameters, self._likelihood, self._with_prior = parameters, likelihood, with_prior
-        self.size = sum(len(parameter.labels) for parameter in parameters)
+        self.parameters, self.likelihood, self.effects = parameters, likelihood, effects
+        self.size = sum(len(p.labels) for p in parameters) + sum(plan.size for plan in effects)
         self.cost = len(likelihood.row_units) * likelihood.cells_per_row
-        self._plans = tuple(parameter.plan() for parameter in parameters)
-        self._forward = Bound(_forward, self._plans)
-        self._backward = Bound(_backward, self._plans, float(with_prior))
+        self.plans = (*(parameter.plan() for parameter in parameters), *effects)
+        self._with_prior, self._held = with_prior, np.empty(0)
+        self._forward = Bound(_forward, self.plans)
+        self._backward = Bound(_backward, self.plans, float(with_prior))
+
+    def leading(self, size: int, held: np.ndarray | None = None) -> "LogDensity":
+        """The density over the first coordinates, with the others held fixed: by default at zero."""
+        part = copy.copy(self)
+        part.size, part._held = size, np.zeros(self.size - size) if held is None else held
+        return part
 
     def constrain(self, position: np.ndarray) -> tuple[Values, np.ndarray]:
         """The parameters in the user's units, and the log prior density of the position."""
-        values = self._forward(position)
+        values = self._forward(self._padded(position))
         return values, values.pop(_LOG_PRIOR)
 
     def __call__(self, position: np.ndarray) -> np.ndarray:
         values, log_prior = self.constrain(position)
         with np.errstate(all="ignore"):
-            return self._sum(self._likelihood.total(values), log_prior)
+            return self._sum(self.likelihood.total(values), log_prior)
 
     def with_gradient(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, log_prior = self.constrain(position)
         with np.errstate(all="ignore"):
-            total, gradients = self._likelihood.total_and_gradient(values)
-            return self._sum(total, log_prior), self._backward(position, gradients)
+            total, gradients = self.likelihood.total_and_gradient(values)
+            gradient = self._backward(self._padded(position), gradients)
+            return self._sum(total, log_prior), gradient[: self.size]
 
     def compile(self) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
         """The log posterior and its gradient at one position, as machine code."""
-        whole = self._likelihood.whole()
-        return compile_native(_single, self._plans, whole, example=np.zeros(self.size))
+        whole = self.likelihood.whole()
+        return compile_native(_single, self.plans, whole, example=np.zeros(self.size))
+
+    def _padded(self, position: np.ndarray) -> np.ndarray:
+        return np.vstack([position, self._held[:, None].repeat(position.shape[1], axis=1)])
 
     def _sum(self, log_likelihood: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
         total = log_likelihood + log_prior if self._with_prior else log_likelihood

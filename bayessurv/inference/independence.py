@@ -13,6 +13,7 @@ from tqdm import tqdm
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.proposal import Proposal
+from bayessurv.inference.ridge import follow_ridge
 
 _MOST_THINNING = 30  # beyond this, NUTS costs less
 _CHEAP = 5000  # cells per log density below which a thorough pilot costs next to nothing
@@ -29,19 +30,26 @@ class Tuned:
 def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) -> Tuned:
     """Adapt the proposal for as long as that pays. None of these points becomes a draw."""
     proposal = Proposal.standard(density.size)
+    # A short pilot would miss the shelf that an sd's posterior has near zero.
+    has_shelf = bool(density.parameters[-1].spread_power)
+    if has_shelf:
+        proposal = follow_ridge(density, whitening) or proposal
     if density.cost > _CHEAP:
-        stay = _stay(_propose(density, whitening, proposal, 256, rng)[1])
-        if stay < 1.8:
+        stay = _stay(propose(density, whitening, proposal, 512 if has_shelf else 256, rng)[1])
+        if stay < (2.5 if has_shelf else 1.8):
             return Tuned(proposal, stay)
     best = Tuned(proposal, np.inf)
     count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
     for attempt in range(8):
-        points, log_weights = _propose(density, whitening, proposal, count, rng)
+        points, log_weights = propose(density, whitening, proposal, count, rng)
         stay = _stay(log_weights)
         best = min(best, Tuned(proposal, stay), key=lambda tuned: tuned.stay)
-        is_hopeless = attempt > 1 and _efficiency(log_weights) * count < density.size
+        is_hopeless = attempt > 1 and efficiency(log_weights) * count < density.size
         if best.stay < 2 + attempt**2 / 2 or is_hopeless or np.isinf(stay):
             break
+        if attempt == 0 and stay > 8 and 1 < density.size <= 10 and not has_shelf:
+            proposal = follow_ridge(density, whitening) or proposal
+            continue
         # Truncating keeps one lucky point from deciding the fit.
         weights = np.exp(log_weights - log_weights.max())
         weights = np.minimum(weights, np.sort(weights)[-5] or 1)
@@ -69,7 +77,7 @@ def sample(
         batches = []
         for start in range(0, length, _BATCH):
             count = min(_BATCH, length - start)
-            batches.append(_propose(density, whitening, tuned.proposal, count, rng))
+            batches.append(propose(density, whitening, tuned.proposal, count, rng))
             progress.update(count)
         points, log_weights = (
             np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True)
@@ -85,12 +93,12 @@ def sample(
         "sampler": "independence Metropolis",
         "steps_per_draw": thinning,
         "acceptance_rate": float(np.mean(moves)),
-        "importance_efficiency": _efficiency(log_weights),
+        "importance_efficiency": efficiency(log_weights),
     }
     return Chains(np.stack(kept, axis=1), np.zeros((settings.chains, settings.draws), bool), record)
 
 
-def _propose(
+def propose(
     density: LogDensity,
     whitening: Whitening,
     proposal: Proposal,
@@ -112,7 +120,7 @@ def _metropolis(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray
     return np.array(states)
 
 
-def _efficiency(log_weights: np.ndarray) -> float:
+def efficiency(log_weights: np.ndarray) -> float:
     """The effective share of the proposals."""
     if not np.isfinite(log_weights.max()):
         return 0.0
@@ -132,7 +140,7 @@ def _stay(log_weights: np.ndarray) -> float:
 
 def _weights_pass(log_weights: np.ndarray, thinning: int) -> bool:
     """Whether no region is so neglected that a chain would stick there, or miss it."""
-    if _efficiency(log_weights) * thinning < 0.25:
+    if efficiency(log_weights) * thinning < 0.25:
         return False
     weights = np.exp(log_weights - log_weights.max())
     longest_stay = 1 / weights.mean() / thinning

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from bayessurv.errors import listing, warn
+from bayessurv.errors import FormulaError, listing, warn
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.priors.parameters import Parameter
 
 # A standard error of a thousand default prior sds is a likelihood that has levelled off.
 _FLAT = 1e3
@@ -30,6 +33,7 @@ class Maximum:
     covariance: pd.DataFrame
     log_likelihood: float
     data_key: str = field(repr=False)
+    has_frailty: bool = field(repr=False)
 
     def __repr__(self) -> str:
         return f"Maximum log-likelihood {self.log_likelihood:.4f}\n{self.summary()}"
@@ -43,7 +47,10 @@ class Maximum:
         return pd.DataFrame({"estimate": self.estimates, "se": np.sqrt(np.diag(self.covariance))})
 
     def lr_test(self, other: "Maximum") -> LikelihoodRatio:
-        """The chi-squared test of two nested models, given in either order."""
+        """The chi-squared test of two nested models, given in either order.
+
+        A frailty's sd is tested at its boundary, by Stata's even mixture of chi-squareds.
+        """
         if self.data_key != other.data_key:
             raise ValueError(
                 "The two likelihoods are not of the same data, so they do not compare."
@@ -53,10 +60,25 @@ class Maximum:
         statistic = 2 * (large.log_likelihood - small.log_likelihood)
         if df == 0 or statistic < -1e-3:
             raise ValueError("Neither model is nested in the other. Compare their .aic instead.")
-        return LikelihoodRatio(max(statistic, 0.0), df, float(chdtrc(df, max(statistic, 0.0))))
+        statistic = statistic if statistic > 1e-6 else 0.0
+        p_value = chdtrc(df, statistic)
+        if large.has_frailty and not small.has_frailty:
+            p_value = (p_value + (chdtrc(df - 1, statistic) if df > 1 else statistic == 0)) / 2
+        return LikelihoodRatio(statistic, df, float(p_value))
 
 
-def maximize(density: LogDensity, order: list[str], data_key: str) -> Maximum:
+def maximize(
+    parameters: tuple[Parameter, ...],
+    likelihood: CensoredLikelihood,
+    order: list[str] | None = None,
+) -> Maximum:
+    marginal = IntegratedLikelihood.of(likelihood) if likelihood.frailties else likelihood
+    if marginal is None:
+        raise FormulaError(
+            "A maximum needs the frailty integrated out, which is exact only for a single (1 | g) "
+            "term whose subjects stay in one cluster. Use fit()."
+        )
+    density = LogDensity(parameters, marginal, with_prior=False)
     with one_blas_thread():
         peak = mode.find_peak(density, tolerance=1e-10)
         axes, _ = mode.curvature(density, peak.whitening, step=1e-3)
@@ -74,7 +96,12 @@ def maximize(density: LogDensity, order: list[str], data_key: str) -> Maximum:
     is_unbounded = drift > 1e-3 * np.linalg.norm(jacobian, axis=1)
     spread = jacobian * np.where(is_flat, 0, errors)
     spread[is_unbounded] = np.nan
-    labels = pd.Index([label for parameter in density.parameters for label in parameter.labels])
+    labels = pd.Index([label for parameter in parameters for label in parameter.labels])
+    is_spread = np.array([bool(p.spread_power) for p in parameters for _ in p.labels])
+    # A frailty's sd can rightly peak at zero, where it has no standard error.
+    at_zero = is_unbounded & is_spread & (centre < 0)
+    is_unbounded &= ~at_zero
+    values[at_zero] = 0
     if is_unbounded.any():
         warn(
             f"The likelihood has no maximum in {listing(labels[is_unbounded])}, so those estimates "
@@ -83,5 +110,12 @@ def maximize(density: LogDensity, order: list[str], data_key: str) -> Maximum:
     elif not peak.converged:
         warn("The search for a maximum did not converge, and there may be none. Use fit().")
     estimates = pd.Series(np.where(is_unbounded, np.nan, values[:, 0]), labels)
+    order = order or list(labels)
     covariance = pd.DataFrame(spread @ spread.T, labels, labels)
-    return Maximum(estimates[order], covariance.loc[order, order], peak.log_density, data_key)
+    return Maximum(
+        estimates[order],
+        covariance.loc[order, order],
+        peak.log_density,
+        likelihood.sample.fingerprint,
+        bool(likelihood.frailties),
+    )

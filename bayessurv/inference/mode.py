@@ -1,6 +1,6 @@
 """Finding the peak of a log density, and its curvature there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,12 +17,13 @@ class Peak:
     converged: bool
 
 
-def find_peak(density: LogDensity, tolerance: float) -> Peak:
+def find_peak(density: LogDensity, tolerance: float, begin: Whitening | None = None) -> Peak:
     """Newton's method, until the next step would gain less than `tolerance`.
 
     The Hessian comes from differences of gradients, in one batch, along the axes of the last one.
     """
-    position, axes = _start(density)
+    begin = begin or start(density)
+    position, axes = begin.centre, begin.axes
     height, gain = -np.inf, np.inf
     for _ in range(200):
         steps = 1e-4 * axes / np.maximum(np.linalg.norm(axes, axis=0) / 100, 1)
@@ -34,7 +35,10 @@ def find_peak(density: LogDensity, tolerance: float) -> Peak:
         axes = _whiten(steps, gradients[:, 1:] - gradient[:, None])
         pull = axes.T @ gradient
         gain = pull @ pull / 2
-        if gain < tolerance or (better := _search(density, position, axes @ pull, height)) is None:
+        if gain < tolerance:
+            position, height = position + axes @ pull, height + gain
+            break
+        if (better := _search(density, position, axes @ pull, height)) is None:
             break
         position = better
     return Peak(Whitening(position, axes), float(height), bool(gain < max(tolerance, 1e-6)))
@@ -75,12 +79,16 @@ def _search(
     return None
 
 
-def _start(density: LogDensity) -> tuple[np.ndarray, np.ndarray]:
+def start(density: LogDensity) -> Whitening:
     """The centre of the default priors, which know the data's units where a user's may not."""
     position, lengths = np.zeros(density.size), np.ones(density.size)
     magnitudes = np.logspace(-14, 14, 225)
     grid = np.concatenate([-magnitudes[::-1], [0], magnitudes])
     coordinate = 0
+    # A finishing map mixes elements, which are here placed one at a time.
+    density = LogDensity(
+        tuple(replace(p, finish=None) for p in density.parameters), density.likelihood
+    )
     for parameter in density.parameters:
         coordinate += len(parameter.defaulted)
         for element in (element for _, elements in parameter.chosen for element in elements):
@@ -91,8 +99,10 @@ def _start(density: LogDensity) -> tuple[np.ndarray, np.ndarray]:
                 value = values[parameter.name][element]
                 value = np.log(value) if parameter.positive else value
                 distance = (value - parameter.location[element]) / parameter.scale[element]
-                best = np.argmax(np.nan_to_num(log_prior - distance**2 / 2, nan=-np.inf))
+                best = np.argmax(
+                    np.nan_to_num(log_prior - distance**2 / 2, nan=-np.inf, posinf=-np.inf)
+                )
                 lengths[coordinate] = np.fmin(1 / np.abs(np.gradient(distance, grid)[best]), 1e6)
             position[coordinate] = grid[best]
             coordinate += 1
-    return position, np.diag(lengths)
+    return Whitening(position, np.diag(lengths))

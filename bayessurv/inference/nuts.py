@@ -28,8 +28,8 @@ def sample(
     progress.set_description("NUTS")
 
     def log_density(u: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = native(whitening.centre + whitening.axes @ u)
-        return float(value), gradient @ whitening.axes
+        value, gradient = native(whitening.position(u))
+        return float(value), whitening.pull_back(gradient)
 
     def show(chains: list[Any]) -> None:
         progress.update(sum(chain.finished_draws for chain in chains) - progress.n)

@@ -1,10 +1,10 @@
 """A log-likelihood as a sum over blocks of rows, each small enough to stay in the CPU's cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pytensor
@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from bayessurv.graphs import Bound, Tensor, Values
 from bayessurv.graphs.threads import in_parallel
 
-BLOCK_ROWS = 2048
+_BLOCK_ROWS = 2048
 _CELLS = 2**17  # rows times draws in one call
 
 
@@ -27,6 +27,25 @@ class Block(Protocol):
         """The log-likelihood, with axes (unit, draw)."""
 
 
+@dataclass(frozen=True)
+class Evaluator:
+    """A block's NumPy functions of the parameters."""
+
+    total: Callable[[Values], np.ndarray]
+    by_unit: Callable[[Values], np.ndarray]
+    with_gradient: Callable[[Values], tuple[np.ndarray, ...]]
+
+    @classmethod
+    def of(cls, block: Block) -> "Evaluator":
+        return cls(*(Bound(function, block) for function in (_total, _by_unit, _with_gradient)))
+
+
+def gradients(total: Tensor, values: Values) -> tuple[Tensor, ...]:
+    # Draws do not interact, so the gradient of the sum holds each draw's own gradient.
+    found = pytensor.grad(total.sum(), list(values.values()), disconnected_inputs="ignore")
+    return tuple(map(pt.as_tensor, found))
+
+
 def _total(block: Block, values: Values) -> Tensor:
     return block.total(values)
 
@@ -37,18 +56,22 @@ def _by_unit(block: Block, values: Values) -> Tensor:
 
 def _with_gradient(block: Block, values: Values) -> tuple[Tensor, ...]:
     total = block.total(values)
-    # Draws do not interact, so the gradient of the sum holds each draw's own gradient.
-    gradients = pytensor.grad(total.sum(), list(values.values()), disconnected_inputs="ignore")
-    return total, *map(pt.as_tensor, gradients)
+    return total, *gradients(total, values)
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     units: slice
     draws_per_call: int
-    total: Bound
-    by_unit: Bound
-    with_gradient: Bound
+    block: Any
+    evaluator: Evaluator
+
+    def batches(self, values: Values) -> list[tuple["Part", slice, Values]]:
+        starts = range(0, count_draws(values), self.draws_per_call)
+        runs = [slice(start, start + self.draws_per_call) for start in starts]
+        return [
+            (self, run, {name: value[:, run] for name, value in values.items()}) for run in runs
+        ]
 
 
 class Likelihood(ABC):
@@ -59,64 +82,64 @@ class Likelihood(ABC):
     def row_units(self) -> np.ndarray:
         """Each row's independent unit, numbered from zero."""
 
+    @property
     @abstractmethod
-    def block(self, rows: np.ndarray) -> Block:
+    def cells_per_row(self) -> int:
+        """About how many numbers a row takes in the largest intermediate array, for one draw."""
+
+    @abstractmethod
+    def block(self, rows: np.ndarray) -> Any:
         """The block of these rows, which are a run of whole units in order."""
 
-    @property
-    def cells_per_row(self) -> int:
-        """How many numbers a row takes in each intermediate array, for one draw."""
-        return 1
+    def evaluator(self, block: Any) -> Evaluator:
+        return Evaluator.of(block)
 
-    def whole(self) -> Block:
+    def whole(self) -> Any:
         return self.block(np.argsort(self.row_units, kind="stable"))
 
     def total(self, values: Values) -> np.ndarray:
-        total = np.zeros(_count(values))
-        calls = list(self._calls(values))
-        results = in_parallel(lambda part, _, some: part.total(some), calls)
-        for (_, draws, _), result in zip(calls, results, strict=True):
-            total[draws] += result
-        return total
+        return self._add_up(lambda part, some: (part.evaluator.total(some),), values, [])[0]
 
     def total_and_gradient(self, values: Values) -> tuple[np.ndarray, Values]:
-        sums = [np.zeros(_count(values)), *map(np.zeros_like, values.values())]
-        calls = list(self._calls(values))
-        results = in_parallel(lambda part, _, some: part.with_gradient(some), calls)
-        for (_, draws, _), result in zip(calls, results, strict=True):
-            for total, term in zip(sums, result, strict=True):
-                total[..., draws] += term
-        return sums[0], dict(zip(values, sums[1:], strict=True))
+        zeros = [np.zeros(value.shape) for value in values.values()]
+        total, *sums = self._add_up(
+            lambda part, some: part.evaluator.with_gradient(some), values, zeros
+        )
+        return total, dict(zip(values, sums, strict=True))
 
     def by_unit(self, values: Values) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of units and their (unit, draw) log-likelihoods, one run in memory at a time."""
-        for part in self._parts:
-            calls = self._calls(values, [part])
-            results = in_parallel(lambda part, _, some: part.by_unit(some), list(calls))
+        for part in self.parts:
+            results = in_parallel(
+                lambda p, _, some: p.evaluator.by_unit(some), part.batches(values)
+            )
             yield part.units, np.concatenate(list(results), axis=1)
 
-    def _calls(
-        self, values: Values, parts: list[_Part] | None = None
-    ) -> Iterator[tuple[_Part, slice, Values]]:
-        for part in parts or self._parts:
-            for start in range(0, _count(values), part.draws_per_call):
-                draws = slice(start, start + part.draws_per_call)
-                yield part, draws, {name: value[:, draws] for name, value in values.items()}
-
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def parts(self) -> list[Part]:
         order = np.argsort(self.row_units, kind="stable")
-        units = self.row_units[order]
-        size = max(BLOCK_ROWS // self.cells_per_row, 256)
-        starts = np.unique(np.searchsorted(units, units[::size]))
+        units, cells = self.row_units[order], self.cells_per_row
+        starts = np.unique(np.searchsorted(units, units[:: max(_BLOCK_ROWS // cells, 512)]))
         parts = []
         for rows in np.split(order, starts[1:]):
             block = self.block(rows)
             run = slice(self.row_units[rows[0]], self.row_units[rows[-1]] + 1)
-            functions = (Bound(function, block) for function in (_total, _by_unit, _with_gradient))
-            parts.append(_Part(run, max(_CELLS // (len(rows) * self.cells_per_row), 1), *functions))
+            parts.append(
+                Part(run, max(_CELLS // (len(rows) * cells), 1), block, self.evaluator(block))
+            )
         return parts
 
+    def _add_up(
+        self, compute: Callable[[Part, Values], Any], values: Values, zeros: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        sums = [np.zeros(count_draws(values)), *zeros]
+        calls = [call for part in self.parts for call in part.batches(values)]
+        results = in_parallel(lambda part, _, some: compute(part, some), calls)
+        for (_, draws, _), terms in zip(calls, results, strict=True):
+            for total, term in zip(sums, terms, strict=True):
+                total[..., draws] += term
+        return sums
 
-def _count(values: Values) -> int:
+
+def count_draws(values: Values) -> int:
     return int(next(iter(values.values())).shape[1])

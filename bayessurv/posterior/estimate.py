@@ -2,59 +2,128 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import xarray as xr
 
-from bayessurv.errors import check_choice
+from bayessurv.errors import check_choice, listing
 from bayessurv.graphs.threads import in_parallel
+from bayessurv.posterior.state import Posterior
 from bayessurv.posterior.summaries import summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+type Compute = Callable[[np.ndarray], np.ndarray]  # from positions of rows to (time, row, draw)
+
 _CELLS = 2**18
 
 
-@dataclass(frozen=True)
+def remembered(compute: Compute) -> Compute:
+    """For rows that are few and costly, such as averages over a population."""
+    one = cache(lambda row: compute(np.array([row])))
+    return lambda rows: np.concatenate([one(row) for row in rows.tolist()], axis=1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Estimate:
+    """Draws of one quantity. They are computed when they are asked for.
+
+    Attributes:
+        frailty: How a frailty was treated, or None if the model has none.
+    """
+
     name: str
-    compute: Callable[[np.ndarray], np.ndarray]  # positions of rows -> (row, time, draw)
-    rows: pd.Index
-    times: np.ndarray
-    sizes: tuple[int, int]  # chains and draws
-    time_label: str
+    compute: Compute
+    rows: pd.DataFrame  # indexed by the rows' labels, with any columns that describe them
+    axis: pd.Index | None  # the times, or the quantiles' shares
+    sizes: tuple[int, int]  # chains, and draws in each
+    cells: int | None = 1  # the working memory of a row; None if `compute` shares out its own work
+    extrapolated: Any = None  # by row and time
+    horizon: np.ndarray | None = None  # by row: the end of follow-up, if the quantity is a time
+    frailty: str | None = None
+    clock: str = "origin"
+    posterior: Posterior | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        by = (
+            ""
+            if self.axis is None
+            else f" at {self.axis.name} {listing(map('{:g}'.format, self.axis), 4)}"
+        )
+        frailty = f"; frailty: {self.frailty}" if self.frailty else ""
+        return f"Estimate of {self.name} for {len(self):,} rows{by}{frailty}. See .summary() and .plot()."
 
     @cached_property
     def draws(self) -> xr.DataArray:
-        array = np.concatenate(list(self._chunks(lambda chunk: chunk)))
-        array = array.reshape(*array.shape[:-1], *self.sizes)
-        coords = {"row": self.rows.to_numpy(), "time": self.times}
-        dims = ("row", "time", "chain", "draw")
-        return xr.DataArray(array, coords, dims, self.name).transpose("chain", "draw", ...)
+        """Every draw, with dims chain, draw and row, and then time where it applies."""
+        shape = self._points, len(self), int(np.prod(self.sizes))
+        if (
+            needed := 8 * int(np.prod(shape, dtype=float))
+        ) > 0.8 * psutil.virtual_memory().available:
+            raise MemoryError(
+                f"These draws need {needed / 1e9:,.1f} GB, which is more than is free. Use "
+                ".summary(), .prob() or standardize(), which need little, or fewer rows or times."
+            )
+        array = np.empty(shape)
+        for rows, chunk in self._chunks(lambda rows, chunk: (rows, chunk)):
+            array[:, rows] = chunk
+        axis = pd.Index([0], name="point") if self.axis is None else self.axis
+        coords = {"row": self.rows.index.to_numpy(), axis.name: axis.to_numpy()}
+        dims = axis.name, "row", "chain", "draw"
+        attrs = {"frailty": self.frailty} if self.frailty else {}
+        draws = xr.DataArray(array.reshape(*shape[:2], *self.sizes), coords, dims, self.name, attrs)
+        draws = draws.transpose("chain", "draw", "row", ...)
+        return draws.squeeze("point", drop=True) if self.axis is None else draws
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
+        """The mean, sd and equal-tailed interval, and whether they rest on extrapolation."""
         return self._table(lambda chunk: summarize(chunk, ci_prob))
 
     def prob(self, above: float | None = None, below: float | None = None) -> pd.DataFrame:
+        """The posterior probability of being above one value, below another, or between them."""
         if above is None and below is None:
             raise ValueError("Give above=, below=, or both.")
 
         def share(chunk: np.ndarray) -> dict[str, np.ndarray]:
             inside = (above is None or chunk > above) & (below is None or chunk < below)
-            return {"prob": np.mean(inside, axis=-1)}
+            return {"prob": np.where(np.isnan(chunk), np.nan, inside).mean(axis=-1)}
 
         return self._table(share)
 
-    def contrast(self, kind: str = "difference", reference: int = 0) -> "Estimate":
+    def contrast(self, kind: str = "difference", reference: int | str = 0) -> "Estimate":
+        """Each row less, or over, the reference row, draw by draw.
+
+        `reference` is a position, or a label that is text.
+        """
         check_choice("kind", kind, ("difference", "ratio"))
-        base = self.compute(np.arange(len(self.rows))[[reference]])
+        choices = (
+            self.rows.index.tolist() if isinstance(reference, str) else range(-len(self), len(self))
+        )
+        check_choice("reference", reference, choices)
+        position = np.array([choices.index(reference) % len(self)])
+        base = cache(lambda: self.compute(position))
         compare = np.subtract if kind == "difference" else np.divide
+        beyond = self.extrapolated
+        if self.horizon is not None:
+            beyond = self.summary()["extrapolated"].to_numpy().reshape(len(self), -1)
+        if beyond is not None:
+            beyond = np.broadcast_to(beyond, (len(self), self._points))
+            beyond = beyond | beyond[position]
+
+        def compute(rows: np.ndarray) -> np.ndarray:
+            own = compare(self.compute(rows), base())
+            return np.where((rows == position)[:, None], float(kind == "ratio"), own)
+
         return replace(
-            self, name=f"{self.name} {kind}", compute=lambda r: compare(self.compute(r), base)
+            self, name=f"{self.name} {kind}", compute=compute, extrapolated=beyond, horizon=None
         )
 
     def plot(self, ax: "Axes | None" = None, ci_prob: float = 0.95) -> "Axes":
@@ -62,23 +131,49 @@ class Estimate:
 
         table = self.summary(ci_prob)
         mean, lower, upper = (
-            table[name].to_numpy().reshape(len(self.rows), -1)
-            for name in ("mean", "lower", "upper")
+            table[name].to_numpy().reshape(len(self), -1) for name in ("mean", "lower", "upper")
         )
-        labels = [str(row) for row in self.rows]
-        return plot_bands(self.times, mean, lower, upper, labels, self.time_label, self.name, ax)
+        labels = [str(row) for row in self.rows.index]
+        return plot_bands(np.asarray(self.axis), mean, lower, upper, labels, "Time", self.name, ax)
 
-    def _chunks[T](self, reduce: Callable[[np.ndarray], T]) -> Iterator[T]:
-        size = max(_CELLS // (len(self.times) * int(np.prod(self.sizes))), 1)
-        positions = np.arange(len(self.rows))
-        calls = [(positions[start : start + size],) for start in range(0, len(positions), size)]
-        return in_parallel(lambda rows: reduce(self.compute(rows)), calls)
+    @property
+    def _points(self) -> int:
+        return 1 if self.axis is None else len(self.axis)
+
+    def _chunks[T](self, use: Callable[[np.ndarray, np.ndarray], T]) -> Iterator[T]:
+        def run(rows: np.ndarray) -> T:
+            with np.errstate(all="ignore"):
+                return use(rows, self.compute(rows))
+
+        positions = np.arange(len(self))
+        if self.cells is None:
+            return (run(positions[[row]]) for row in positions)
+        size = max(_CELLS // (self._points * int(np.prod(self.sizes)) * self.cells), 1)
+        return in_parallel(run, [(positions[start : start + size],) for start in positions[::size]])
 
     def _table(self, reduce: Callable[[np.ndarray], dict[str, np.ndarray]]) -> pd.DataFrame:
-        chunks = list(self._chunks(reduce))
-        keys = {
-            "row": self.rows.repeat(len(self.times)),
-            "time": np.tile(self.times, len(self.rows)),
+        def columns(rows: np.ndarray, chunk: np.ndarray) -> dict[str, np.ndarray]:
+            found = reduce(chunk)
+            if self.horizon is not None:
+                horizon = np.broadcast_to(self.horizon, (len(self), 1))[rows]
+                found["extrapolated"] = (chunk > horizon).mean(axis=-1) > 0.025
+            return found
+
+        chunks = list(self._chunks(columns))
+        values = {
+            name: np.hstack([chunk[name] for chunk in chunks]).T.ravel() for name in chunks[0]
         }
-        columns = {name: np.concatenate([c[name] for c in chunks]).ravel() for name in chunks[0]}
-        return pd.DataFrame(keys | columns)
+        if self.extrapolated is not None:
+            values["extrapolated"] = np.broadcast_to(
+                self.extrapolated, (len(self), self._points)
+            ).ravel()
+        keys: dict[Any, Any] = {"row": self.rows.index.repeat(self._points)}
+        if self.axis is not None:
+            keys[self.axis.name] = np.tile(self.axis, len(self))
+        described = {
+            n: c.array.repeat(self._points) for n, c in self.rows.items() if n not in keys | values
+        }
+        table = pd.DataFrame({"row": keys["row"]} | described | keys | values)
+        if self.frailty:
+            table["frailty"] = table.attrs["frailty"] = self.frailty
+        return table if self.posterior is None else self.posterior.marked(table)

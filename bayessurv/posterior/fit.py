@@ -1,17 +1,22 @@
 """A model's draws, and the way into everything that can be asked of them."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayessurv.data.sample import Sample
 from bayessurv.errors import check_choice
-from bayessurv.graphs import Values
 from bayessurv.inference.diagnostics import Diagnostics
-from bayessurv.posterior.prediction import Prediction, predict
-from bayessurv.posterior.specification import Specification, stack_draws
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior import heterogeneity, requests
+from bayessurv.posterior.audience import Options
+from bayessurv.posterior.estimate import Estimate
+from bayessurv.posterior.pointwise import robust_sd
+from bayessurv.posterior.prediction import Prediction, Seed
+from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.state import Posterior
 from bayessurv.posterior.summaries import summarize
 
 
@@ -26,46 +31,45 @@ class Fit:
         self,
         spec: Specification,
         idata: xr.DataTree,
-        sample: Sample,
+        likelihood: CensoredLikelihood | None,
         diagnostics: Diagnostics | None = None,
     ) -> None:
-        self.idata, self._spec, self._sample, self._known_diagnostics = (
-            idata,
-            spec,
-            sample,
-            diagnostics,
-        )
-        self._is_prior = "posterior" not in idata.children
-        self._draws = idata["prior" if self._is_prior else "posterior"].to_dataset()
-        self._values: Values = spec.from_dataset(self._draws)
-        if "extra" in self._draws:
-            self._values["extra"] = stack_draws(self._draws["extra"])
+        self.idata, self._spec = idata, spec
+        self._posterior = Posterior.from_idata(spec, idata, likelihood, diagnostics)
 
     def __repr__(self) -> str:
-        chains, draws = self._draws.sizes["chain"], self._draws.sizes["draw"]
-        source = "prior" if self._is_prior else "posterior"
+        chains, draws = self._posterior.sizes
+        source = "prior" if self._posterior.is_prior else "posterior"
+        tables = [self.summary(), *([self.frailty_summary()] if self._spec.frailties else [])]
         lines = [
             f"{self._spec.title}: {self._spec.formula}",
             f"{self._spec.counts}; {chains} x {draws:,} draws from the {source}",
-            self.summary().to_string(float_format="{:.4g}".format),
+            *(table.to_string(float_format=_rounded) for table in tables if len(table)),
         ]
         return "\n".join([*lines, self.warning] if self.warning else lines)
 
     @property
     def warning(self) -> str | None:
         """What is wrong with the draws and what to do about it, or None if they pass the checks."""
-        return None if self._is_prior else self._diagnostics.warning
+        return self._posterior.warning
 
-    def summary(self, ci_prob: float = 0.95, *, threshold: float | None = None) -> pd.DataFrame:
+    def summary(
+        self, ci_prob: float = 0.95, *, cluster: str | None = None, threshold: float | None = None
+    ) -> pd.DataFrame:
         """Each parameter in the user's units, with an equal-tailed interval and diagnostics.
 
-        `threshold` adds `p_above`, the probability that the parameter exceeds it.
+        Args:
+            cluster: A column. Adds `robust_sd`, as Stata's `vce(cluster ...)` does, with no refit.
+            threshold: Adds `p_above`, the probability that the parameter exceeds it.
         """
-        table = pd.DataFrame(summarize(self._stacked, ci_prob), index=self._spec.labels)
-        table = table.join(self._diagnostics.table)
+        draws = self._posterior.reported
+        table = pd.DataFrame(summarize(draws, ci_prob), index=self._spec.labels)
+        table = table.join(self._posterior.diagnostics.table)
+        if cluster is not None:
+            table["robust_sd"] = robust_sd(self._posterior, draws, cluster)
         if threshold is not None:
-            table["p_above"] = (self._stacked > threshold).mean(axis=1)
-        return self._marked(table)
+            table["p_above"] = (draws > threshold).mean(axis=1)
+        return self._posterior.marked(table)
 
     def effects(self, ci_prob: float = 0.95, *, kind: str | None = None) -> pd.DataFrame:
         """The slopes as ratios, computed draw by draw. The column `effect` says of what.
@@ -73,9 +77,9 @@ class Fit:
         Weibull and exponential models give both time ratios and hazard ratios, the second with
         their kind in the label. Ask for one alone with `kind="hazard ratio"` or `"time ratio"`.
         """
-        if "beta" not in self._values:
+        if "beta" not in self._posterior.values:
             raise ValueError("The model has no covariates, so it has no effects. See summary().")
-        effects = self._spec.hazard.effects(self._values)
+        effects = self._spec.hazard.effects(self._posterior.values)
         if kind is not None:
             check_choice("kind", kind, effects)
             effects = {kind: effects[kind]}
@@ -84,7 +88,21 @@ class Fit:
             labels = [f"{term} ({name})" if tables else term for term in self._spec.coords["term"]]
             columns = {"effect": name, "median": np.median(draws, axis=1)}
             tables.append(pd.DataFrame(columns | summarize(draws, ci_prob), index=labels))
-        return self._marked(pd.concat(tables))
+        return self._posterior.marked(pd.concat(tables))
+
+    def frailties(self, group: str | None = None, effect: str | None = None) -> Estimate:
+        """Each cluster's effect on the linear predictor, for all group terms or for one."""
+        return heterogeneity.cluster_effects(self._posterior, group, effect)
+
+    def frailty_summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
+        """Stata's rho, and the median ratio between two clusters, for each random intercept."""
+        return heterogeneity.spread_summary(self._posterior, ci_prob)
+
+    def frailty_evidence(self, random_seed: Seed = 0) -> pd.Series:
+        """The Bayes factor for the frailty against none, and Stata's likelihood-ratio test."""
+        return heterogeneity.evidence_for_frailty(
+            self._posterior, np.random.default_rng(random_seed)
+        )
 
     def predict(
         self,
@@ -92,32 +110,45 @@ class Fit:
         *,
         given: float | str | None = None,
         clock: str = "origin",
+        frailty: str | None = None,
+        id: str | None = None,
+        constant_hazard: bool = False,
     ) -> Prediction:
         """Predictions for each row of `newdata`, or of the fitted data, in order.
 
         Args:
             given: A time, or a column of times, until which the subject is known to be event-free.
             clock: With "ahead", every time going in or out counts from the row's `given`.
+            frailty: "marginal" (averaged over clusters), "cluster" (the row's own), "new" (one
+                unseen cluster) or "typical" (an effect of zero). Left out, it is "cluster" if the
+                rows have the group column and "marginal" if not.
+            id: The column that ties (start, stop] rows into one subject's covariate path.
+            constant_hazard: In discrete time, allow any time, by taking the hazard as constant
+                within each period and after the last.
         """
-        chains = self._draws.sizes["chain"]
-        return predict(self._spec, self._values, chains, self._sample, newdata, given, clock)
+        options = Options(given, clock, frailty, id, constant_hazard)
+        return requests.predict(self._posterior, newdata, options)
 
-    @cached_property
-    def _stacked(self) -> np.ndarray:
-        return np.concatenate([self._values[parameter.name] for parameter in self._spec.reported])
+    def standardize(
+        self,
+        at: Mapping[str, Any] | None = None,
+        *,
+        over: pd.DataFrame | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """The average over a population within each draw, once for each scenario in `at`.
 
-    @cached_property
-    def _diagnostics(self) -> Diagnostics:
-        if self._known_diagnostics is not None:
-            return self._known_diagnostics
-        stats = self.idata.children.get("sample_stats")
-        divergences = int(stats["diverging"].sum()) if stats and "diverging" in stats else 0
-        by_chain = self._stacked.reshape(len(self._stacked), self._draws.sizes["chain"], -1)
-        return Diagnostics.of(by_chain, self._spec.labels, divergences)
+        Args:
+            at: Values to give to everyone, by column. Every combination is a scenario.
+            over: The population, if not the fitted data.
+            options: As for `predict`.
+        """
+        return requests.standardize(self._posterior, at, over, Options(**options))
 
-    def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Put any warning where it shows whenever the table does."""
-        if self.warning:
-            table.attrs["warning"] = self.warning
-            table.columns.name = "NOT CONVERGED: see fit.warning"
-        return table
+    def baseline(self, *, frailty: str = "typical", **options: Any) -> Prediction:
+        """Predictions with every covariate at zero, for each stratum. Options are as for `predict`."""
+        return requests.baseline(self._posterior, Options(frailty=frailty, **options))
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}"

@@ -1,82 +1,259 @@
-"""Predictions for given rows."""
+"""What can be predicted, for rows or for populations."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import keyword_column, refuse_missing, require_columns
-from bayessurv.data.covariates import Covariates
+from bayessurv.data.columns import frequencies, keyword_column, require_complete
+from bayessurv.data.edges import edge_labels
 from bayessurv.data.outcome import times as read_times
-from bayessurv.data.sample import Sample
-from bayessurv.errors import DataError, check_choice
-from bayessurv.graphs import Bound, Tensor, Values
-from bayessurv.hazards.curve import Hazard
-from bayessurv.posterior.estimate import Estimate
-from bayessurv.posterior.specification import Specification
+from bayessurv.errors import DataError, listing
+from bayessurv.posterior import forecast
+from bayessurv.posterior.audience import Audience, Options
+from bayessurv.posterior.curves.cohort import Cohort, Populations
+from bayessurv.posterior.estimate import Estimate, remembered
+from bayessurv.posterior.state import Posterior
+
+type Times = float | Sequence[float] | np.ndarray
+type Seed = int | np.random.Generator | None
+type _Curves = Cohort | Populations
 
 
-def _cumulative_hazard(hazard: Hazard, values: Values, rows: Covariates, times: Tensor) -> Tensor:
-    return hazard.curve(values, rows).cumulative_hazard(times[..., None])
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction:
-    spec: Specification
-    values: Values
-    chains: int
-    covariates: Covariates
-    index: pd.Index
-    given: np.ndarray | None
-    clock: str
+    """Whom to predict for. Each method says what, and gives an `Estimate`.
 
-    def survival(self, times: float | np.ndarray | list[float]) -> Estimate:
-        """P(T > t), or P(T > t | T > given)."""
-        asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
-        evaluate = Bound(_cumulative_hazard, self.spec.hazard, self.values)
+    Attributes:
+        frailty: How a frailty is treated, or None if the model has none.
+    """
 
-        def compute(rows: np.ndarray) -> np.ndarray:
-            covariates = self.covariates.take(rows)
-            if self.given is None:
-                return np.exp(-evaluate(covariates, asked[:, None])).swapaxes(0, 1)
-            given = self.given[rows][None]
-            at = (
-                given + asked[:, None]
-                if self.clock == "ahead"
-                else np.maximum(asked[:, None], given)
+    _posterior: Posterior
+    _curves: _Curves
+    _rows: pd.DataFrame  # indexed by the rows' labels, with a column for each value that was set
+    _audiences: tuple[Audience, ...]
+    _options: Options
+
+    def __repr__(self) -> str:
+        frailty = f", frailty: {self.frailty}" if self.frailty else ""
+        return f"Prediction for {listing(self._rows.index, 4)}{frailty}. Ask for {_OFFERED}."
+
+    @property
+    def frailty(self) -> str | None:
+        return self._audiences[0].frailty
+
+    def survival(self, times: Times) -> Estimate:
+        """The probability of being event-free at each time."""
+        return self._over_time("survival", times, lambda curves, t: curves.survival(t))
+
+    def incidence(self, times: Times) -> Estimate:
+        """The probability of the event by each time."""
+        return self._over_time("incidence", times, lambda c, t: -np.expm1(-c.cumulative_hazard(t)))
+
+    def cumulative_hazard(self, times: Times) -> Estimate:
+        return self._over_time("cumulative hazard", times, lambda c, t: c.cumulative_hazard(t))
+
+    def hazard(self, times: Times) -> Estimate:
+        """The event rate. In discrete time, the probability in the period, for one who reaches it."""
+
+        def hazard(curves: _Curves, t: np.ndarray) -> np.ndarray:
+            if (period := self._period(curves, t)) is None:
+                return np.exp(curves.log_hazard(t))
+            return -np.expm1(np.subtract(*map(curves.cumulative_hazard, period)))
+
+        return self._over_time("hazard", times, hazard)
+
+    def density(self, times: Times) -> Estimate:
+        """The density of the event time. In discrete time, the probability of the period."""
+
+        def density(curves: _Curves, t: np.ndarray) -> np.ndarray:
+            if (period := self._period(curves, t)) is None:
+                return np.exp(curves.log_hazard(t) - curves.cumulative_hazard(t))
+            return np.subtract(*map(curves.survival, period))
+
+        return self._over_time("density", times, density)
+
+    def rmst(self, horizon: Times) -> Estimate:
+        """The restricted mean survival time: the mean of the event time, capped at the horizon."""
+        return self._over_time(
+            "RMST", horizon, lambda c, t: c.restricted_mean(t), np.ndim(horizon) > 0
+        )
+
+    def time_lost(self, horizon: Times) -> Estimate:
+        """The horizon less the RMST."""
+        keep = np.ndim(horizon) > 0
+        return self._over_time("time lost", horizon, lambda c, t: t - c.restricted_mean(t), keep)
+
+    def quantile(self, q: Times) -> Estimate:
+        """The time by which the share q have had the event. It is infinite if they never do."""
+        shares = np.atleast_1d(np.asarray(q, dtype=float))
+        if shares.ndim > 1 or not len(shares) or not ((shares > 0) & (shares < 1)).all():
+            raise ValueError(f"q must be between 0 and 1, not {q!r}.")
+        target = -np.log1p(-shares)[:, None, None]
+        name = "quantile" if np.ndim(q) else "median time" if q == 0.5 else f"{q:g} quantile"
+        axis = pd.Index(shares, name="q") if np.ndim(q) else None
+        return self._estimate(
+            name, lambda rows: self._curves.take(rows).time_at(target), axis, None
+        )
+
+    def median(self) -> Estimate:
+        return self.quantile(0.5)
+
+    def mean(self) -> Estimate:
+        """The mean event time. It always rests on the model's tail, so consider `rmst`."""
+        if self._posterior.spec.layout.periods and not self._options.constant_hazard:
+            raise ValueError(
+                f"A mean needs the hazard after the last period. Use rmst(), or {_CONSTANT}"
             )
-            return np.exp(evaluate(covariates, given) - evaluate(covariates, at)).swapaxes(0, 1)
+        return self._estimate(
+            "mean time", lambda rows: self._curves.take(rows).mean(), None, np.True_
+        )
 
-        draws = next(iter(self.values.values())).shape[1]
-        label = "Time ahead" if self.clock == "ahead" else "Time"
+    def simulate(self, random_seed: Seed = None) -> Estimate:
+        """One event time for each row and draw, with no censoring. It is infinite if none comes."""
+        entropy = int(np.random.default_rng(random_seed).integers(2**63))
+
+        def simulate(rows: np.ndarray) -> np.ndarray:
+            generators = (np.random.default_rng([entropy, row]) for row in rows)
+            target = [rng.standard_exponential(self._curves.shape[1]) for rng in generators]
+            return self._curves.take(rows).time_at(np.array([target]))
+
+        return self._estimate("simulated time", simulate, None, None)
+
+    def events(self, times: Times, by: str | None = None, *, random_seed: Seed = 0) -> Estimate:
+        """The number of events among all the rows by each time, as a predictive distribution.
+
+        `by` names a column whose groups are counted apart.
+        """
+        asked, groups, labels = self._times(times), [], []
+        for scenario, one in zip(self._rows.index, self._audiences, strict=False):
+            prefix = [str(scenario)] if isinstance(self._curves, Populations) else []
+            counts = row_weights(self._posterior, one.frame)
+            for label, rows in forecast.groups(one.frame, by, counts):
+                groups.append((one.cohort.take(rows), counts[rows]))
+                labels.append(", ".join([*prefix, label]) if prefix and by else (*prefix, label)[0])
+        entropy = int(np.random.default_rng(random_seed).integers(2**63))
+
+        def count(rows: np.ndarray) -> np.ndarray:
+            totals = [forecast.count_events(*groups[row], asked, [entropy, row]) for row in rows]
+            return np.stack(totals, axis=1)
+
+        beyond = np.array([asked + cohort.offset.max() > self._last for cohort, _ in groups])
+        axis = pd.Index(asked, name="time")
+        return self._estimate("events", count, axis, beyond, pd.DataFrame(index=labels))
+
+    def cure_probability(self) -> NoReturn:
+        _not_offered("cure_probability")
+
+    def probability(self) -> NoReturn:
+        _not_offered("probability")
+
+    def expected_count(self, times: Times | None = None) -> NoReturn:
+        _not_offered("expected_count")
+
+    @property
+    def _last(self) -> float:
+        return self._posterior.spec.follow_up * (1 + 1e-12)
+
+    @property
+    def _offsets(self) -> np.ndarray:
+        """Each result's `given`, if time counts from it. A population has its latest."""
+        offset = self._curves.offset
+        return offset.max(keepdims=True)[0] if isinstance(self._curves, Populations) else offset[0]
+
+    def _times(self, times: Times) -> np.ndarray:
+        if np.ndim(times) > 1 or not np.size(times):
+            raise ValueError("Give one time, or a list of times.")
+        asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
+        periods = self._posterior.spec.layout.periods
+        if periods and not self._options.constant_hazard:
+            given = self._audiences[0].cohort.given
+            needed = np.add.outer(asked, np.unique(self._curves.offset))
+            needed = np.unique(np.append(needed, [] if given is None else given))
+            is_cut = np.isclose(periods.elapsed(needed), periods.elapsed(needed).round(), 0, 1e-9)
+            if len(stray := needed[~is_cut | (needed > periods.edges[-1] * (1 + 1e-12))]):
+                raise DataError(
+                    f"A discrete-time model knows nothing of the time {listing(f'{t:g}' for t in stray)}. "
+                    f"Use {listing(edge_labels(periods.edges), 15)}, or {_CONSTANT}"
+                )
+        return asked
+
+    def _period(self, curves: _Curves, t: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The edges, on the user's clock, of the period that holds each time."""
+        periods = self._posterior.spec.layout.periods
+        if periods is None:
+            return None
+        piece = periods.holding(t + curves.offset)
+        start, stop = (periods.edges[piece + side] - curves.offset for side in (0, 1))
+        beyond = np.maximum(t - stop, 0) if periods.closed == "right" else (t >= stop) * (t - start)
+        start, stop = start + beyond, stop + beyond
+        if isinstance(curves, Populations):
+            if not (np.allclose(start, start[:, :1]) and np.allclose(stop, stop[:, :1])):
+                raise ValueError("These rows are in periods of different lengths. Use survival().")
+            return start[:, :1], stop[:, :1]
+        return start, stop
+
+    def _over_time(
+        self,
+        name: str,
+        times: Times,
+        quantity: Callable[[Any, np.ndarray], np.ndarray],
+        keep: bool = True,
+    ) -> Estimate:
+        asked = self._times(times)
+        return self._estimate(
+            name,
+            lambda rows: quantity(self._curves.take(rows), asked[:, None, None]),
+            pd.Index(asked, name="time") if keep else None,
+            asked + self._offsets > self._last,
+        )
+
+    def _estimate(
+        self,
+        name: str,
+        compute: Callable[[np.ndarray], np.ndarray],
+        axis: pd.Index | None,
+        extrapolated: Any,
+        rows: pd.DataFrame | None = None,
+    ) -> Estimate:
+        """`extrapolated` is by row and time, or None if the result is itself a time."""
+        is_reduced = rows is not None or isinstance(self._curves, Populations)
         return Estimate(
-            "survival", compute, self.index, asked, (self.chains, draws // self.chains), label
+            name=name,
+            compute=remembered(compute) if is_reduced else compute,
+            rows=self._rows if rows is None else rows,
+            axis=axis,
+            sizes=self._posterior.sizes,
+            cells=None
+            if is_reduced
+            else self._curves.cells
+            * max(
+                len(self._posterior.spec.hazard.breaks) * (axis is None),
+                4 * (extrapolated is None),
+                1,
+            ),
+            extrapolated=extrapolated,
+            horizon=self._last - self._offsets if extrapolated is None else None,
+            frailty=self.frailty,
+            clock=self._options.clock,
+            posterior=self._posterior,
         )
 
 
-def predict(
-    spec: Specification,
-    values: Values,
-    chains: int,
-    sample: Sample,
-    newdata: pd.DataFrame | None,
-    given: float | str | None,
-    clock: str,
-) -> Prediction:
-    check_choice("clock", clock, ("origin", "ahead"))
-    if clock == "ahead" and given is None:
-        raise ValueError('clock="ahead" counts from given=, so pass a time or a column for it.')
-    frame = sample.frame if newdata is None else newdata
-    covariates = spec.encoder.encode(frame)
-    if "extra" in values:
-        if newdata is not None:
-            raise DataError("The extra term is known only for the fitted rows. Use predict().")
-        covariates = replace(covariates, position=np.arange(len(frame)))
-    known = None
-    if isinstance(given, str):
-        require_columns(frame, [given])
-        refuse_missing({given: frame[given].isna()}, "Fill them in, or leave those rows out.")
-        known = read_times(keyword_column("given", given).evaluate(frame))
-    elif given is not None:
-        known = read_times(pd.Series(float(given), frame.index, name="given"))
-    return Prediction(spec, values, chains, covariates, frame.index, known, clock)
+_CONSTANT = "predict with constant_hazard=True, to take the hazard as constant within each period and after the last."
+_OFFERED = "survival, incidence, hazard, cumulative_hazard, density, quantile, median, mean, rmst, time_lost, simulate or events"
+
+
+def _not_offered(name: str) -> NoReturn:
+    raise ValueError(f"{name}() means nothing for this model. Ask for {_OFFERED}.")
+
+
+def row_weights(posterior: Posterior, frame: pd.DataFrame) -> np.ndarray:
+    """Rows that have the model's column of weights count that many times."""
+    name = posterior.spec.layout.weights
+    if name is None or name not in frame:
+        return np.ones(len(frame))
+    require_complete(frame, [name])
+    return frequencies(keyword_column("weights", name), frame)

@@ -1,13 +1,16 @@
 """A model less its data: all that draws need in order to mean something."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayessurv.data.covariates import Encoder
+from bayessurv.data.sample import Layout
 from bayessurv.graphs import Values
 from bayessurv.hazards.curve import Hazard
+from bayessurv.hazards.frailty import Frailty
 from bayessurv.priors.parameters import Parameter
 
 
@@ -16,8 +19,10 @@ class Specification:
     title: str
     formula: str
     counts: str
+    layout: Layout
     encoder: Encoder
     hazard: Hazard
+    frailties: tuple[Frailty, ...]
     parameters: tuple[Parameter, ...]
     follow_up: float
 
@@ -42,6 +47,12 @@ class Specification:
             dims = ("chain", "draw", *parameter.dims)
             variables[parameter.name] = dims, draws if parameter.dims else draws[..., 0]
         coords = {"chain": np.arange(chains), "draw": np.arange(draws.shape[1]), **self.coords}
+        for frailty in self.frailties:
+            if frailty.key in values:
+                own = effect_coords(frailty)
+                draws = values[frailty.key].T.reshape(chains, -1, *map(len, own.values()))
+                variables[frailty.key] = ("chain", "draw", *own), draws
+                coords |= own
         return xr.Dataset(variables, coords)
 
     def from_dataset(self, posterior: xr.Dataset) -> Values:
@@ -58,7 +69,23 @@ class Specification:
                     "Sample it from this model's build(), and keep all of the variables."
                 )
             values[parameter.name] = stack_draws(variable)
+        for frailty in self.frailties:
+            if frailty.key in posterior:
+                own = effect_coords(frailty)
+                values[frailty.key] = stack_draws(
+                    posterior[frailty.key].sel(own).transpose(*own, ...)
+                )
+        if "extra" in posterior:
+            values["extra"] = stack_draws(posterior["extra"])
         return values
+
+
+def effect_coords(frailty: Frailty) -> dict[str, Any]:
+    """The dimensions of a frailty's effects in a trace."""
+    coords = {f"{frailty.key}_cluster": frailty.clusters.labels.to_numpy()}
+    if frailty.is_intercept:
+        return coords
+    return {**coords, f"{frailty.key}_effect": list(frailty.clusters.effects)}
 
 
 def stack_draws(variable: xr.DataArray) -> np.ndarray:

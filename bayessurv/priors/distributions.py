@@ -35,10 +35,12 @@ class Distribution:
     def draw(self, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return pm.draw(self.tensor(size=size), random_seed=rng, mode="FAST_COMPILE")
 
-    def reaches_below_zero(self) -> bool:
-        probes = -np.logspace(-12, 12, 241)
+    def reaches_outside(self, low: float, high: float) -> bool:
+        gaps = np.logspace(-12, 12, 241)
+        probes = np.concatenate([low - gaps, high + gaps])
         centre = pm.distributions.distribution.support_point(self.tensor()).eval(mode=_UNCOMPILED)
-        return bool(centre < 0 or (self.log_density(probes) > -np.inf).any())
+        beyond = self.log_density(probes[np.isfinite(probes)]) > -np.inf
+        return bool(centre < low or centre > high or beyond.any())
 
 
 @dataclass(frozen=True)

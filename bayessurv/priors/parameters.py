@@ -1,6 +1,6 @@
 """A model's parameters, each a named vector in the user's units, with its prior."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -44,6 +44,10 @@ class Parameter:
     smoothing: Smoothing | None = None
     chosen: tuple[tuple[Distribution, Tensor], ...] = ()  # other priors, and their elements
     note: str = field(default="", compare=False)
+    correlation: Tensor | None = None  # of the default prior
+    bounds: tuple[tuple[float, float], ...] = ()  # of each element, for checking a chosen prior
+    spread_power: int = 0  # 1 for an sd and 2 for a variance, whose posterior can pile up at zero
+    finish: Callable[[Tensor], Tensor] | None = None  # a last map to the reported values
 
     @classmethod
     def normal(
@@ -68,12 +72,13 @@ class Parameter:
     def with_priors(self, priors: Mapping[str, Prior]) -> "Parameter":
         whole, smoothing = priors.get(self.name), self.smoothing
         if isinstance(whole, RandomWalk) and smoothing:
-            whole, smoothing = None, replace(smoothing, prior=whole)
+            smoothing = replace(smoothing, prior=whole)
+            whole = None
         chosen = []
         for element, label in enumerate(self.labels):
             prior = priors.get(label, whole)
             if prior is not None:
-                chosen.append((self._checked(label, prior), np.array([element])))
+                chosen.append((self._checked(element, prior), np.array([element])))
         replaced = {int(elements[0]) for _, elements in chosen}
         kept = [(p, np.setdiff1d(elements, list(replaced))) for p, elements in self.chosen]
         return replace(self, smoothing=smoothing, chosen=_merged([*kept, *chosen]))
@@ -81,6 +86,9 @@ class Parameter:
     def describe(self) -> Iterator[tuple[str, str]]:
         """Each label and its prior, in the user's units."""
         texts = {e: str(prior) for prior, elements in self.chosen for e in elements.tolist()}
+        if self.finish and self.note:
+            is_moved = [low < 0 or not element for element, (low, _) in enumerate(self.bounds)]
+            texts = {e: f"{text} {self.note}" if is_moved[e] else text for e, text in texts.items()}
         for element in self.defaulted.tolist():
             texts[element] = f"{'LogNormal' if self.positive else 'Normal'}"
             texts[element] += f"(mu={self.location[element]:.4g}, sigma={self.scale[element]:.4g})"
@@ -97,21 +105,37 @@ class Parameter:
         free, location = self.defaulted, self.location[self.defaulted]
         order = np.argsort(np.concatenate([free, *(elements for _, elements in self.chosen)]))
         walk = _Walk.through(self.smoothing, free) if self.smoothing and len(free) else None
-        chosen = tuple((prior, np.array(len(elements))) for prior, elements in self.chosen)
+        chosen = tuple((prior, self.scale[elements]) for prior, elements in self.chosen)
+        root = None
+        if self.correlation is not None:
+            root = np.linalg.cholesky(self.correlation[np.ix_(free, free)])
         return _Plan(
-            self.name, location, self.scale[free], self.positive, self.anchors, walk, chosen, order
+            self.name,
+            location,
+            self.scale[free],
+            self.positive,
+            self.anchors,
+            walk,
+            root,
+            chosen,
+            self.spread_power,
+            order,
+            self.finish,
         )
 
-    def _checked(self, label: str, prior: object) -> Distribution:
+    def _checked(self, element: int, prior: object) -> Distribution:
+        label = self.labels[element]
         if not isinstance(prior, Distribution):
             raise ValueError(
                 f"The prior for {label!r} must be a distribution, "
                 f'such as bsv.priors.dist("Normal", mu=0, sigma=1), not {prior!r}.'
             )
-        if self.positive and prior.reaches_below_zero():
+        low, high = self.bounds[element] if self.bounds else (0, np.inf)
+        if (self.bounds or self.positive) and prior.reaches_outside(low, high):
+            kind = "positive" if high == np.inf else f"between {low} and {high}"
             raise ValueError(
-                f"{label!r} is positive, but {prior} reaches below zero. "
-                "Use LogNormal, Gamma, HalfNormal, or TruncatedNormal with lower=0."
+                f"{label!r} is {kind}, but {prior} is not. Use a distribution that is, "
+                f"such as TruncatedNormal with lower={low}{'' if high == np.inf else f', upper={high}'}."
             )
         return prior
 
@@ -150,13 +174,17 @@ class _Plan:
     positive: bool
     anchors: tuple[Anchor, ...]
     walk: _Walk | None
-    chosen: tuple[tuple[Distribution, Tensor], ...]
+    root: Tensor | None
+    chosen: tuple[tuple[Distribution, Tensor], ...]  # with the scale of each element
+    spread_power: int
     order: Tensor
+    finish: Callable[[Tensor], Tensor] | None
 
     def define(self, source: Source, earlier: Values) -> Tensor:
         size = self.walk.strata if self.walk else self.location.shape[0]
         standard = source.normal(f"{self.name}_standard", size)
         value = standard[self.walk.stratum] if self.walk else standard
+        value = value if self.root is None else pt.dot(self.root, value)
         value = self.location[:, None] + self.scale[:, None] * value
         if self.walk:
             steps = source.student(
@@ -172,13 +200,21 @@ class _Plan:
         if not self.chosen:
             return value
         others = [
-            source.custom(f"{self.name}_prior_{number}", size, prior)
-            for number, (prior, size) in enumerate(self.chosen)
+            source.custom(f"{self.name}_prior_{number}", scale, prior, self.spread_power)
+            for number, (prior, scale) in enumerate(self.chosen)
         ]
-        return pt.concatenate([value, *others])[self.order]
+        value = pt.concatenate([value, *others])[self.order]
+        return self.finish(value) if self.finish else value
 
 
-type Plans = tuple[_Plan, ...]
+class Plan(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def define(self, source: Source, earlier: Values) -> Tensor: ...
+
+
+type Plans = tuple[Plan, ...]
 
 
 def apply_priors(

@@ -10,10 +10,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import LogTransform
 
 from bayessurv.graphs import Tensor
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
 from bayessurv.priors.distributions import Distribution
+
+_BEND = 0.15
 
 
 class Source(Protocol):
@@ -25,8 +28,11 @@ class Source(Protocol):
     def student(self, name: str, size: Tensor, df: Tensor) -> Tensor:
         """Normals that share an inverse-gamma variance, which is integrated out."""
 
-    def custom(self, name: str, size: Tensor, prior: Distribution) -> Tensor:
-        """Independent draws from the prior."""
+    def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
+        """Independent draws from the prior, one for each element of `scale`."""
+
+    def tilt(self, name: str, log_ratio: Tensor) -> None:
+        """Multiply the density of what has been drawn."""
 
 
 class ModelSource:
@@ -38,8 +44,11 @@ class ModelSource:
     def student(self, name: str, size: int, df: float) -> Tensor:
         return self._add(pm.MvStudentT, name, size, nu=df, mu=np.zeros(size), chol=np.eye(size))
 
-    def custom(self, name: str, size: int, prior: Distribution) -> Tensor:
-        return self._add(getattr(pm, prior.name), name, size, **prior.params)
+    def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
+        return self._add(getattr(pm, prior.name), name, len(scale), **prior.params)
+
+    def tilt(self, name: str, log_ratio: Tensor) -> None:
+        pm.Potential(name, log_ratio.sum())
 
     def _add(self, kind: Any, name: str, size: int, **params: Any) -> Tensor:
         if not size:
@@ -66,13 +75,26 @@ class PositionSource:
         self.log_density += constant - power * pt.log1p(pt.square(values).sum(axis=0) / df)
         return values
 
-    def custom(self, name: str, size: Tensor, prior: Distribution) -> Tensor:
-        values, variable = self._next(size), prior.tensor()
-        if transform := _default_transform(variable.owner.op, variable):
+    def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
+        values, variable = self._next(scale.shape[0]), prior.tensor()
+        transform = _default_transform(variable.owner.op, variable)
+        if spread_power and isinstance(transform, LogTransform):
+            # On the log scale an sd has a long left tail. This scale is linear until near zero.
+            unit = _BEND * scale[:, None]
+            sd = unit * pt.softplus(values)
+            log_slope = pt.log(spread_power * sd ** (spread_power - 1) * unit) - pt.softplus(
+                -values
+            )
+            self.log_density += log_slope.sum(axis=0)
+            values = sd**spread_power
+        elif transform:
             self.log_density += transform.log_jac_det(values, *variable.owner.inputs).sum(axis=0)
             values = transform.backward(values, *variable.owner.inputs)
         self.log_density += pm.logp(variable, values).sum(axis=0)
         return values
+
+    def tilt(self, name: str, log_ratio: Tensor) -> None:
+        self.log_density += log_ratio
 
     def _next(self, size: Tensor) -> Tensor:
         start, self._used = self._used, self._used + size
@@ -90,5 +112,8 @@ class RandomSource:
     def student(self, name: str, size: int, df: float) -> Tensor:
         return self.normal(name, size) * np.sqrt(df / self.rng.chisquare(df, self.draws))
 
-    def custom(self, name: str, size: int, prior: Distribution) -> Tensor:
-        return pt.as_tensor(prior.draw((int(size), self.draws), self.rng))
+    def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
+        return pt.as_tensor(prior.draw((len(scale), self.draws), self.rng))
+
+    def tilt(self, name: str, log_ratio: Tensor) -> None:
+        raise TypeError("A tilted prior cannot be drawn from directly.")

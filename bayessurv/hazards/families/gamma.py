@@ -28,5 +28,6 @@ FAMILY = Family(
     # The sd of log T falls only as the root of the shape, so its prior is twice as wide.
     ancillaries=(Ancillary("shape", prior=lambda _: (0.0, 2.0)),),
     log_density=lambda t, shape: (shape - 1) * log(t) - t - pt.gammaln(shape),
+    mean=lambda shape: shape,
     log_cdf=log_cdf,
 )

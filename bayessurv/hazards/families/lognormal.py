@@ -21,5 +21,7 @@ FAMILY = Family(
     cumulative_hazard=cumulative_hazard,
     ancillaries=(Ancillary("sigma"),),
     log_density=log_density,
+    time_at=lambda h, sigma: pt.exp(-sigma * pt.ndtri_exp(-h)),
+    mean=lambda sigma: pt.exp(sigma**2 / 2),
     log_cdf=lambda t, sigma: log_normal_cdf(log(t) / sigma),
 )

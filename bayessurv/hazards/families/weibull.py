@@ -11,5 +11,7 @@ FAMILY = Family(
     cumulative_hazard=lambda t, shape: pt.exp(shape * log(t)),
     ancillaries=(Ancillary("shape"),),
     acts_on=("clock", "hazard"),
+    time_at=lambda h, shape: pt.exp(log(h) / shape),
+    mean=lambda shape: pt.exp(pt.gammaln(1 + 1 / shape)),
     power=lambda shape: shape,
 )

@@ -1,0 +1,119 @@
+"""Reading a discrete-time sample, from times or from person-period rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import keyword_column, numbers, refuse, require_columns
+from bayessurv.data.edges import Cuts
+from bayessurv.data.expressions import plain
+from bayessurv.data.formula import Response, parse_formula
+from bayessurv.data.outcome import Outcome, event_indicator
+from bayessurv.data.periods import Periods
+from bayessurv.data.sample import Sample, read_sample
+from bayessurv.errors import DataError, FormulaError, check_choice
+
+# In person-period rows, the share of the period for which the subject was at risk.
+FRACTION = "observed_fraction"
+
+
+def read_discrete(
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    cuts: Cuts = None,
+    closed: str = "left",
+    censored_period: str = "fraction",
+    period: str | None = None,
+    weights: str | None = None,
+    id: str | None = None,
+    missing: str = "raise",
+    periods: Periods | None = None,
+) -> Sample:
+    """Either form, with each event known only to its period. `periods` may come from a fit."""
+    check_choice("closed", closed, ("left", "right"))
+    check_choice("censored_period", censored_period, ("fraction", "survived"))
+    response, _ = parse_formula(formula)
+    if response.kind != ("Surv" if period is None else "y") or not (period is None or cuts is None):
+        raise FormulaError(
+            "Discrete time takes either Surv(time, event) ~ ..., with cuts= or whole-number times, "
+            "or person-period rows as y ~ ..., with period= and id=."
+        )
+    read = partial(read_sample, formula, weights=weights, id=id, missing=missing)
+    if period is None:
+        sample = read(data)
+        outcome, index = sample.outcome, sample.frame.index
+        name = str(response.arguments.get("time") or response.arguments["stop"])
+        if periods is None and cuts is not None:
+            periods = Periods.from_cuts(cuts, closed)
+        periods = periods or Periods.from_whole_times(outcome, index, name)
+        continues = np.isin(np.arange(len(index)), sample.subjects.previous)
+        sample = replace(
+            sample, outcome=periods.coarsen(outcome, censored_period, index, name, continues)
+        )
+    else:
+        for keyword, column in (("period", period), ("id", id)):
+            keyword_column(keyword, column)
+        require_columns(data, [*response.columns(), period, *([id] if id else [])])
+        at_risk = _before_or_at_event(response, data, period, id)
+        if periods is None:
+            values = numbers(plain(data[period][at_risk].dropna()))
+            if not len(values):
+                raise DataError(f"{period!r} has no values.")
+            periods = Periods.from_numbers(np.unique(values), period)
+        fraction = [FRACTION] if censored_period == "fraction" and FRACTION in data else []
+        reader = partial(_read_rows, periods, period, bool(fraction))
+        sample = read(data[at_risk], outcome_columns=[period, *fraction], read=reader)
+        if left_out := int((~at_risk).sum()):
+            sample = replace(
+                sample, notes=(*sample.notes, f"{left_out:,} rows after the event left out")
+            )
+    layout = replace(sample.layout, periods=periods, period=period, censored_period=censored_period)
+    return replace(sample, layout=layout)
+
+
+def period_spans(periods: Periods, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The start and stop of each row's numbered period."""
+    stop = numbers(plain(column))
+    problem = f"{column.name!r} is not one of the model's periods"
+    remedy = f"They run from {periods.edges[1]:g} to {periods.edges[-1]:g}."
+    refuse(~np.isin(stop, periods.edges[1:]), column.index, problem, remedy)
+    return periods.edges[periods.holding(stop)], stop
+
+
+def _before_or_at_event(
+    response: Response, data: pd.DataFrame, period: str, id: str | None
+) -> np.ndarray:
+    if id is None:
+        return np.ones(len(data), bool)
+    keys = data[[id, period]]
+    refuse(
+        keys.duplicated() & keys.notna().all(axis=1),
+        data.index,
+        f"The same {id!r} has the same {period!r} again",
+        "Keep one row for each subject and period.",
+    )
+    when = pd.Series(numbers(plain(data[period]), finite=False))
+    known = data[response.columns()].notna().all(axis=1).to_numpy()
+    is_event = np.zeros(len(data), bool)
+    is_event[known] = event_indicator(response.arguments["y"].evaluate(data[known]))
+    first_event = when.where(is_event).groupby(data[id].to_numpy()).transform("min")
+    return ~(when > first_event).to_numpy()
+
+
+def _read_rows(
+    periods: Periods, period: str, has_fraction: bool, response: Response, frame: pd.DataFrame
+) -> Outcome:
+    is_event = event_indicator(response.arguments["y"].evaluate(frame))
+    start, stop = period_spans(periods, frame[period])
+    fraction = numbers(plain(frame[FRACTION])) if has_fraction else np.ones(len(frame))
+    problem = f"{FRACTION!r} is not in (0, 1]"
+    refuse((fraction <= 0) | (fraction > 1), frame.index, problem, "Correct or drop those rows.")
+    unseen = (1 - fraction) * (stop - start)
+    # An event is known only to its period, so any time unseen in that period came before it.
+    entry = start + unseen * is_event
+    return Outcome(
+        entry, np.where(is_event, entry, stop - unseen), np.where(is_event, stop, np.inf)
+    )

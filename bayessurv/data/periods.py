@@ -1,0 +1,116 @@
+"""Discrete time: which periods a row was at risk in, and for what share of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import refuse
+from bayessurv.data.edges import Cuts, edge_labels, increasing, interval_labels
+from bayessurv.data.outcome import Outcome
+from bayessurv.errors import DataError, check_choice
+
+_MOST_PERIODS = 1000
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Intervals between `edges`. Numbered periods are known by the edge that ends them."""
+
+    edges: np.ndarray
+    closed: str
+    is_numbered: bool = False
+
+    @classmethod
+    def from_cuts(cls, cuts: Cuts, closed: str) -> "Periods":
+        check_choice("closed", closed, ("left", "right"))
+        edges = increasing(cuts)
+        if len(edges) < 2 or np.isinf(edges[-1]):
+            raise ValueError(
+                "cuts must hold the start of the first period and a finite end of the last, "
+                "as in [0, 1, 6, 12]."
+            )
+        return cls(edges, closed)
+
+    @classmethod
+    def from_numbers(cls, numbers: np.ndarray, name: object) -> "Periods":
+        if len(numbers) > _MOST_PERIODS:
+            raise DataError(
+                f"{name!r} makes {len(numbers):,} periods, and the limit is {_MOST_PERIODS:,}. "
+                "Count periods from the start of risk, group them with cuts=, or use Cox."
+            )
+        step = numbers[1] - numbers[0] if len(numbers) > 1 else 1
+        return cls(np.append(numbers[0] - step, numbers).astype(float), "right", is_numbered=True)
+
+    @classmethod
+    def from_whole_times(cls, outcome: Outcome, index: pd.Index, name: object) -> "Periods":
+        """Periods 1, 2, ..., from the first that anyone enters; or from 0, if a time is 0."""
+        fractional = (outcome.exit % 1 != 0) | (outcome.entry % 1 != 0)
+        refuse(fractional, index, f"{name!r} is not a whole number", "Group the times with cuts=.")
+        first = min(outcome.entry.min() + 1, outcome.exit.min())
+        if outcome.exit.max() - first > 100 * _MOST_PERIODS:
+            raise DataError(f"{name!r} makes far too many periods. Group them with cuts=.")
+        return cls.from_numbers(np.arange(first, outcome.exit.max() + 1), name)
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        if self.is_numbered:
+            return tuple(f"[{label}]" for label in edge_labels(self.edges[1:]))
+        return interval_labels(self.edges, self.closed)
+
+    def elapsed(self, times: np.ndarray) -> np.ndarray:
+        """Times as a count of periods."""
+        return np.where(np.isinf(times), times, np.interp(times, self.edges, range(len(self) + 1)))
+
+    def holding(self, times: np.ndarray) -> np.ndarray:
+        """The period that holds each time. The outermost edges belong to the outermost periods."""
+        return np.searchsorted(
+            self.edges[1:-1], times, "right" if self.closed == "left" else "left"
+        )
+
+    def coarsen(
+        self,
+        outcome: Outcome,
+        censored_period: str,
+        index: pd.Index,
+        name: object,
+        continues: np.ndarray | None = None,
+    ) -> Outcome:
+        """Right-censored times as what is known of them in discrete time.
+
+        `continues` marks rows that a later row of the same subject follows.
+        """
+        check_choice("censored_period", censored_period, ("fraction", "survived"))
+        exit, first, last = outcome.exit, self.edges[0], self.edges[-1]
+        on_open_end = (exit == last) & outcome.is_event & (self.closed == "left")
+        refuse(
+            (exit < first) | (exit > last) | on_open_end,
+            index,
+            f"{name!r} is outside the cuts, which cover {interval_labels(self.edges[[0, -1]], self.closed)[0]},",
+            f"The times run from {exit.min():g} to {exit.max():g}: widen the cuts, or censor there.",
+        )
+        period = self.holding(exit)
+        entry = np.where(outcome.entry > 0, np.maximum(outcome.entry, first), first)
+        if censored_period == "survived":
+            entry = self._floor(entry)
+            # A period that two rows share goes to the later, so that it counts once.
+            exit = np.where(
+                False if continues is None else continues, self._floor(exit), self.edges[period + 1]
+            )
+        lower = np.where(outcome.is_event, np.maximum(self.edges[period], entry), exit)
+        return Outcome(entry, lower, np.where(outcome.is_event, self.edges[period + 1], np.inf))
+
+    def expand(self, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, ...]:
+        """One entry for each period that each (start, stop] touches: its row, period and share."""
+        begin, end = self.elapsed(start), self.elapsed(stop)
+        first = np.floor(begin).astype(np.int64)
+        counts = np.where(end > begin, np.ceil(end).astype(np.int64) - first, 0)
+        row = np.repeat(np.arange(len(start)), counts)
+        period = first[row] + np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+        return row, period, np.minimum(end[row], period + 1) - np.maximum(begin[row], period)
+
+    def _floor(self, times: np.ndarray) -> np.ndarray:
+        return self.edges[np.searchsorted(self.edges, times, "right") - 1]

@@ -1,0 +1,34 @@
+"""Small matrices as nested lists, so that each entry can be an array or a tensor of draws."""
+
+from collections.abc import Sequence
+
+from bayessurv.graphs.trees import Tensor
+
+type Matrix = list[list[Tensor]]
+
+
+def identity(size: int) -> Matrix:
+    return [[float(j == k) for k in range(size)] for j in range(size)]
+
+
+def shear(moves: Sequence[Tensor]) -> Matrix:
+    """Adds the given multiple of each later coordinate to the first."""
+    return [[1.0, *moves[1:]], *identity(len(moves))[1:]]
+
+
+def apply(matrix: Matrix, vector: Sequence[Tensor]) -> list[Tensor]:
+    return [sum(a * b for a, b in zip(row, vector, strict=True)) for row in matrix]
+
+
+def transform(matrix: Matrix, covariance: Matrix) -> Matrix:
+    """M C M'."""
+    return [apply(matrix, apply(covariance, row)) for row in matrix]
+
+
+def cholesky(covariance: Matrix) -> Matrix:
+    root: Matrix = [[0.0] * len(covariance) for _ in covariance]
+    for j, row in enumerate(root):
+        for k in range(j + 1):
+            rest = covariance[j][k] - sum(row[m] * root[k][m] for m in range(k))
+            row[k] = abs(rest) ** 0.5 if j == k else rest / root[k][k]
+    return root

@@ -1,0 +1,150 @@
+"""Frailty: an effect on the linear predictor that a cluster's rows share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayessurv.data.groups import Clusters, Membership
+from bayessurv.data.sample import Sample
+from bayessurv.errors import FormulaError, check_choice
+from bayessurv.graphs import Tensor, Values, loggamma, matrices
+from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
+from bayessurv.graphs.quadrature import Rule, trapezoid
+from bayessurv.priors import Distribution
+from bayessurv.priors.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class Frailty:
+    """One group term. Its effect is sd W, where W is standard normal or standard log-gamma.
+
+    In the second case exp(effect) is gamma, with mean 1 and variance sd².
+    """
+
+    key: str  # the name of the effects
+    width: int  # effects per cluster
+    is_gamma: bool
+    clusters: Clusters = field(compare=False)
+
+    @property
+    def spread(self) -> str:
+        """The name of the parameter that holds the sds and correlations, or the variance."""
+        return self.key.replace("frailty", "var" if self.is_gamma else "sd", 1)
+
+    @property
+    def is_intercept(self) -> bool:
+        return self.clusters.slopes is None
+
+    def membership(self, groups: tuple[Membership, ...]) -> Membership:
+        return next(group for group in groups if group.key == self.key)
+
+    def sd(self, values: Values) -> Tensor:
+        """The first effect's, by draw."""
+        return values[self.spread][0] ** (0.5 if self.is_gamma else 1)
+
+    def covariance(self, values: Values) -> matrices.Matrix:
+        sds = [self.sd(values), *(values[self.spread][j] for j in range(1, self.width))]
+        matrix = [[a * b for a in sds] for b in sds]
+        for position, (j, k) in enumerate(combinations(range(self.width), 2), self.width):
+            matrix[j][k] = matrix[k][j] = matrix[j][k] * values[self.spread][position]
+        return matrix
+
+    def row_variance(self, values: Values, rows: Membership) -> Tensor:
+        """The variance, between clusters, of each row's linear predictor."""
+        columns = [1.0 if column is None else column[:, None] for column in rows.columns]
+        return matrices.transform([columns], self.covariance(values))[0][0]
+
+    def log_density(self, w: Tensor, sd: Tensor) -> Tensor:
+        if self.is_gamma:
+            return loggamma.log_density(w, sd)
+        return -pt.square(w) / 2 - LOG_ROOT_TWO_PI
+
+    def rule(self, step: float) -> Rule:
+        """Nodes for averaging over W."""
+        return trapezoid(step, 9.0, stretch=0.45) if self.is_gamma else trapezoid(step, 7.0)
+
+    def draw(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The effects of `count` new clusters for each draw."""
+        sd = self.sd(values)
+        if self.is_gamma:
+            shape, size = sd**-2, (count, len(sd))
+            # A gamma of small shape underflows, so it is made from one of a larger shape.
+            return np.log(rng.gamma(shape + 1, 1 / shape, size)) - rng.exponential(1 / shape, size)
+        root = matrices.cholesky(self.covariance(values))
+        effects = matrices.apply(root, list(rng.standard_normal((self.width, count, len(sd)))))
+        return np.stack(effects, axis=1).reshape(-1, len(sd))
+
+    def parameter(self, sample: Sample, unit: float, overridden: Collection[str]) -> Parameter:
+        name, effects = self.clusters.grouping.name, self.clusters.effects
+        means, units = self.scales(sample)
+        sds = (f"{'var' if self.is_gamma else 'sd'}({name})",)
+        if not self.is_intercept:
+            sds = tuple(f"sd({name})[{effect}]" for effect in effects)
+        pairs = tuple(f"corr({name})[{a}, {b}]" for a, b in combinations(effects, 2))
+        for label in set(pairs[self.width - 1 :]) & set(overridden):
+            raise ValueError(f"{label!r} cannot have its own prior: only the first effect's can.")
+        priors = [Distribution("HalfStudentT", {"nu": 3.0, "sigma": unit / u}) for u in units]
+        if self.is_gamma:
+            priors = [Distribution("Weibull", {"alpha": 0.5, "beta": 1.0})]  # sd is exponential
+        correlation = {"mu": 0.0, "sigma": 0.5, "lower": -1.0, "upper": 1.0}
+        priors += [Distribution("TruncatedNormal", correlation)] * len(pairs)
+        scale = np.append(unit / units, np.ones(len(pairs)))
+        is_sd = np.arange(len(scale)) < self.width
+        parameter = Parameter.normal(
+            self.spread,
+            sds + pairs,
+            0.5 * scale * is_sd,
+            scale,
+            bounds=((0, np.inf),) * self.width + ((-1, 1),) * len(pairs),
+            spread_power=2 if self.is_gamma else 1,
+        ).with_priors(dict(zip(sds + pairs, priors, strict=True)))
+        if not pairs:
+            return parameter
+        # By default the intercept that varies is the one at the mean of the covariates, so that
+        # their origin does not matter. A user's prior is for the intercept that is reported.
+        is_centred = not {sds[0], *pairs, self.spread} & set(overridden)
+        note = "at the mean of the covariates" if is_centred and self.clusters.intercept else ""
+        return replace(parameter, finish=_Reported(tuple(-means * is_centred)), note=note)
+
+    def scales(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the unit of what multiplies each effect."""
+        means, units = np.zeros(self.width), np.ones(self.width)
+        for j, column in enumerate(self.membership(sample.covariates.groups).columns):
+            if column is not None:
+                means[j] = sample.scales.centre(column) * self.clusters.intercept
+                units[j] = sample.scales.unit(column)
+        return means, units
+
+
+@dataclass(frozen=True)
+class _Reported:
+    """From sds and partial correlations, which are always valid, to sds and correlations."""
+
+    moves: tuple[Tensor, ...]  # of the intercept, by each effect
+
+    def __call__(self, value: Tensor) -> Tensor:
+        width = len(self.moves)
+        pairs = list(combinations(range(width), 2))
+        root: matrices.Matrix = [[0.0] * width for _ in range(width)]
+        for j in range(width):
+            left = value[j]
+            for k in range(j):
+                partial = value[width + pairs.index((k, j))]
+                root[j][k], left = left * partial, left * pt.sqrt(1 - partial**2)
+            root[j][j] = left
+        covariance = matrices.transform(root, matrices.identity(width))
+        covariance = matrices.transform(matrices.shear(self.moves), covariance)
+        sds = [pt.sqrt(covariance[j][j]) for j in range(width)]
+        return pt.stack([*sds, *(covariance[j][k] / (sds[j] * sds[k]) for j, k in pairs)])
+
+
+def frailties_of(groups: tuple[Clusters, ...], family: str) -> tuple[Frailty, ...]:
+    check_choice("frailty_family", family, ("lognormal", "gamma"))
+    if family == "gamma" and not (groups and all(group.slopes is None for group in groups)):
+        raise FormulaError(
+            'frailty_family="gamma" needs a (1 | g) term in the formula, and takes no random slopes.'
+        )
+    return tuple(Frailty(g.key, len(g.effects), family == "gamma", g) for g in groups)

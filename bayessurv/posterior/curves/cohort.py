@@ -1,0 +1,187 @@
+"""Curves on the clock that a user asks about: for each row, or averaged over a population."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from bayessurv.graphs.threads import in_parallel
+from bayessurv.posterior.curves.base import Curves, Timeline
+
+_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class Cohort(Curves):
+    """Rows that may be known to be event-free until `given`, and may count time from then."""
+
+    inner: Curves
+    given: np.ndarray | None = None  # (1, row or 1, 1)
+    is_ahead: bool = False
+
+    @property
+    def timeline(self) -> Timeline:
+        timeline = self.inner.timeline
+        return replace(timeline, start=0.0) if self.is_ahead else timeline
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inner.shape
+
+    @property
+    def cells(self) -> int:
+        return self.inner.cells
+
+    @property
+    def offset(self) -> np.ndarray:
+        """What turns a time on this clock into one on the model's."""
+        return self.given if self.is_ahead and self.given is not None else np.zeros((1, 1, 1))
+
+    def take(self, rows: np.ndarray) -> Self:
+        given = self.given if self.given is None or self.given.size == 1 else self.given[:, rows]
+        return replace(self, inner=self.inner.take(rows), given=given)
+
+    def at_draws(self, draws: slice) -> Self:
+        return replace(self, inner=self.inner.at_draws(draws))
+
+    def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
+        if self.given is None:
+            return self.inner.cumulative_hazard(t)
+        reached = self.inner.cumulative_hazard(np.maximum(t + self.offset, self.given))
+        gain = np.where(np.isinf(reached), np.inf, np.maximum(reached - self._spent, 0))
+        return np.where(t + self.offset > self.given, gain, 0)
+
+    def log_hazard(self, t: np.ndarray) -> np.ndarray:
+        values = self.inner.log_hazard(t + self.offset)
+        return (
+            values
+            if self.given is None
+            else np.where(t + self.offset < self.given, -np.inf, values)
+        )
+
+    def time_at(self, target: np.ndarray) -> np.ndarray:
+        if self.given is None:
+            return self.inner.time_at(target)
+        return np.maximum(self.inner.time_at(target + self._spent), self.given) - self.offset
+
+    def restricted_mean(self, horizons: np.ndarray) -> np.ndarray:
+        begin, alive = self._begin, 1.0
+        if self.given is None and np.isinf(self.timeline.start):
+            alive = self.inner.survival(begin)
+        ends = [horizon + self.offset for horizon in horizons]
+        areas = [
+            np.minimum(begin, e) + alive * self.inner.time_alive(begin, np.maximum(e, begin))
+            for e in ends
+        ]
+        return np.concatenate(areas) - self.offset
+
+    def mean(self) -> np.ndarray:
+        if self.given is None and (closed := self.inner.closed_mean()) is not None:
+            return closed
+        if self.given is None and np.isinf(self.timeline.start):
+            raise ValueError("A family with mass below zero needs its own `mean` formula.")
+        return self._begin + self.inner.time_alive(self._begin, None) - self.offset
+
+    @property
+    def _begin(self) -> np.ndarray:
+        start = self.inner.timeline.start
+        if self.given is not None:
+            return np.maximum(self.given, start)
+        return np.full((1, 1, 1), 0.0 if np.isinf(start) else start)
+
+    @cached_property
+    def _spent(self) -> np.ndarray:
+        return self.inner.cumulative_hazard(self._begin)
+
+
+@dataclass(frozen=True)
+class Populations(Curves):
+    """One row for each cohort: the mixture of its rows, within each draw."""
+
+    cohorts: tuple[Cohort, ...]
+    weights: np.ndarray  # they sum to one
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.cohorts[0].timeline
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cohorts), self.cohorts[0].shape[1]
+
+    @property
+    def offset(self) -> np.ndarray:
+        return self.cohorts[0].offset
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, cohorts=tuple(self.cohorts[row] for row in rows))
+
+    def at_draws(self, draws: slice) -> Self:
+        return replace(self, cohorts=tuple(cohort.at_draws(draws) for cohort in self.cohorts))
+
+    def survival(self, t: np.ndarray) -> np.ndarray:
+        return np.minimum(self._mean(t, Cohort.survival), 1)
+
+    def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
+        survival = self.survival(t)
+        return -np.log(survival) if survival.min() > 1e-250 else -self._log_mean(t, _log_survival)
+
+    def log_hazard(self, t: np.ndarray) -> np.ndarray:
+        return self._log_mean(t, _log_density) + self.cumulative_hazard(t)
+
+    def restricted_mean(self, horizons: np.ndarray) -> np.ndarray:
+        return self._mean(horizons, Cohort.restricted_mean, depth=len(self.cohorts[0].inner.breaks))
+
+    def mean(self) -> np.ndarray:
+        depth = len(self.cohorts[0].inner.breaks)
+        return self._mean(np.zeros((1, 1, 1)), lambda cohort, _: cohort.mean(), depth)
+
+    def _mean(self, t: np.ndarray, quantity: "_Quantity", depth: int = 0) -> np.ndarray:
+        return self._reduce(t, lambda part, times, w: w @ quantity(part, times), np.add, depth)
+
+    def _log_mean(self, t: np.ndarray, quantity: "_Quantity") -> np.ndarray:
+        def log_sum(part: Cohort, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            logs = quantity(part, times)
+            top = np.nan_to_num(logs.max(axis=1), posinf=0, neginf=0)
+            return top + np.log(weights @ np.exp(logs - top[:, None]))
+
+        return self._reduce(t, log_sum, np.logaddexp)
+
+    def _reduce(
+        self, t: np.ndarray, within: Callable[..., np.ndarray], combine: np.ufunc, depth: int = 0
+    ) -> np.ndarray:
+        """Go through the rows and draws in tiles, so that memory does not grow with either."""
+        rows, draws = self.cohorts[0].shape
+        cells = max(_CELLS // (max(len(t), depth) * self.cohorts[0].cells), 1)
+        width = min(max(cells // rows, 32), draws)
+        groups = np.array_split(np.arange(rows), min(-(-rows * width // cells), rows))
+        t = np.broadcast_to(t, (len(t), len(self.cohorts), t.shape[2]))
+
+        def tile(parts: list[Cohort], times: np.ndarray, run: slice) -> np.ndarray:
+            times = times if times.shape[2] == 1 else times[..., run]
+            with np.errstate(all="ignore"):
+                sums = (
+                    within(p.at_draws(run), times, self.weights[g])
+                    for p, g in zip(parts, groups, strict=True)
+                )
+                return reduce(combine, sums)
+
+        results = []
+        for position, cohort in enumerate(self.cohorts):
+            parts = [cohort.take(group) for group in groups]
+            calls = [(parts, t[:, [position]], slice(s, s + width)) for s in range(0, draws, width)]
+            results.append(np.concatenate(list(in_parallel(tile, calls)), axis=1))
+        return np.stack(results, axis=1)
+
+
+type _Quantity = Callable[[Cohort, np.ndarray], np.ndarray]
+
+
+def _log_survival(cohort: Cohort, t: np.ndarray) -> np.ndarray:
+    return -cohort.cumulative_hazard(t)
+
+
+def _log_density(cohort: Cohort, t: np.ndarray) -> np.ndarray:
+    return cohort.log_hazard(t) - cohort.cumulative_hazard(t)

@@ -1,0 +1,65 @@
+"""The three ways of saying whom a prediction is for."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.errors import DataError, suggestion
+from bayessurv.posterior import audience
+from bayessurv.posterior.audience import Audience, Options
+from bayessurv.posterior.curves.cohort import Populations
+from bayessurv.posterior.prediction import Prediction, row_weights
+from bayessurv.posterior.state import Posterior
+
+
+def predict(posterior: Posterior, newdata: pd.DataFrame | None, options: Options) -> Prediction:
+    frame = posterior.sample("predict() with no rows").frame if newdata is None else newdata
+    rows = audience.from_frame(posterior, frame, options, is_fitted=newdata is None)
+    return _row_by_row(posterior, rows, options)
+
+
+def baseline(posterior: Posterior, options: Options) -> Prediction:
+    return _row_by_row(posterior, audience.at_zero(posterior, options), options)
+
+
+def standardize(
+    posterior: Posterior, at: Mapping[str, Any] | None, over: pd.DataFrame | None, options: Options
+) -> Prediction:
+    spec, frame = posterior.spec, over
+    if frame is None:
+        sample = posterior.sample("standardize() with no over=")
+        frame = sample.frame
+        if options.id is None and sample.subjects.has_paths:  # each subject counts once
+            options = replace(options, id=spec.layout.id)
+    settings = {
+        name: list(v) if pd.api.types.is_list_like(v) else [v] for name, v in (at or {}).items()
+    }
+    known = [*spec.encoder.columns, *(c for g in spec.encoder.groups for c in g.grouping.columns)]
+    for name, values in settings.items():
+        if name not in known or not values:
+            problem = "has no values" if name in known else "is not a covariate of the model"
+            raise DataError(f"In at=, {name!r} {problem}. {suggestion(name, known)}")
+    scenarios = [dict(zip(settings, v, strict=True)) for v in itertools.product(*settings.values())]
+    audiences = tuple(
+        audience.from_frame(
+            posterior, frame.assign(**scenario), options, is_fitted=over is None and not at
+        )
+        for scenario in scenarios
+    )
+    weights = row_weights(posterior, audiences[0].frame)
+    counted = np.flatnonzero(weights)
+    if not len(counted):
+        raise DataError(f"Every weight in {spec.layout.weights!r} is zero, so nobody is averaged.")
+    cohorts = tuple(one.cohort.take(counted) for one in audiences)
+    labels = [", ".join(f"{k}={v}" for k, v in scenario.items()) or "all" for scenario in scenarios]
+    curves = Populations(cohorts, weights[counted] / weights.sum())
+    return Prediction(posterior, curves, pd.DataFrame(scenarios, labels), audiences, options)
+
+
+def _row_by_row(posterior: Posterior, rows: Audience, options: Options) -> Prediction:
+    labels = pd.DataFrame(index=rows.frame.index.to_flat_index())
+    return Prediction(posterior, rows.cohort, labels, (rows,), options)

@@ -1,0 +1,112 @@
+"""Draws, with the model that they are of and, if it is at hand, its data."""
+
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayessurv.data.sample import Sample
+from bayessurv.errors import DataError
+from bayessurv.graphs import Values
+from bayessurv.hazards.frailty import Frailty
+from bayessurv.inference.diagnostics import Diagnostics
+from bayessurv.likelihoods.blocks import count_draws
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.posterior.specification import Specification
+
+_NO_DATA = "needs the fitted data. Pass data= to bsv.load, or save with include_data=True."
+
+
+@dataclass(frozen=True)
+class Posterior:
+    spec: Specification
+    values: Values  # with the chains end to end
+    chains: int
+    attached: CensoredLikelihood | None
+    is_prior: bool
+    divergences: int
+    _effects: Values = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def from_idata(
+        cls,
+        spec: Specification,
+        idata: xr.DataTree,
+        likelihood: CensoredLikelihood | None,
+        diagnostics: Diagnostics | None = None,
+    ) -> "Posterior":
+        is_prior = "posterior" not in idata.children
+        draws = idata["prior" if is_prior else "posterior"].to_dataset()
+        stats = idata.children.get("sample_stats")
+        divergences = int(stats["diverging"].sum()) if stats and "diverging" in stats else 0
+        posterior = cls(
+            spec, spec.from_dataset(draws), draws.sizes["chain"], likelihood, is_prior, divergences
+        )
+        if diagnostics is not None:
+            vars(posterior)["diagnostics"] = diagnostics  # the sampler has just computed them
+        return posterior
+
+    @cached_property
+    def reported(self) -> np.ndarray:
+        """The draws of the summary's rows."""
+        return np.concatenate([self.values[parameter.name] for parameter in self.spec.reported])
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics.of(
+            self.reported.reshape(-1, *self.sizes), self.spec.labels, self.divergences
+        )
+
+    @cached_property
+    def warning(self) -> str | None:
+        return None if self.is_prior else self.diagnostics.warning
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Put any warning where it shows whenever the table does."""
+        if self.warning:
+            table.attrs["warning"] = self.warning
+            table.columns.name = "NOT CONVERGED: see fit.warning"
+        return table
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of chains and of draws in each."""
+        return self.chains, count_draws(self.values) // self.chains
+
+    @property
+    def parameters(self) -> Values:
+        """The draws without any cluster effects, or any term that the user added."""
+        return {parameter.name: self.values[parameter.name] for parameter in self.spec.parameters}
+
+    def likelihood(self, purpose: str) -> CensoredLikelihood:
+        if self.attached is None:
+            raise DataError(f"{purpose} {_NO_DATA}")
+        return self.attached
+
+    def sample(self, purpose: str) -> Sample:
+        return self.likelihood(purpose).sample
+
+    def effects(self, frailty: Frailty) -> np.ndarray:
+        """The clusters' effects. If they were integrated out, they are drawn at the first request."""
+        if frailty.key in self.values:
+            return self.values[frailty.key]
+        if frailty.key not in self._effects:
+            integrated = IntegratedLikelihood.of(self.likelihood("A cluster's own effect"))
+            if integrated is None:
+                raise DataError(
+                    f"The draws do not hold {frailty.key!r}. Keep it when you sample or save."
+                )
+            self._effects[frailty.key] = integrated.draw_effects(self.values, self.seed(frailty))
+        return self._effects[frailty.key]
+
+    def with_effects(self) -> Values:
+        """All that the subjects' own likelihoods depend on."""
+        return self.values | {frailty.key: self.effects(frailty) for frailty in self.spec.frailties}
+
+    def seed(self, frailty: Frailty) -> int:
+        """A seed from the draws, which makes what is drawn from them as repeatable as they are."""
+        return zlib.crc32(np.ascontiguousarray(self.values[frailty.spread]).data)
