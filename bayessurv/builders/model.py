@@ -18,6 +18,7 @@ from bayessurv.inference.sampling import sample_posterior
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.views import model_html
 from bayessurv.priors import Prior
 from bayessurv.priors.parameters import apply_priors, draw_prior
 
@@ -56,18 +57,26 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        spec, rows = self._spec, []
-        for parameter in spec.reported:
+        spec, rows = self._spec, self._prior_rows()
+        width = max(len(label) for label, _ in rows)
+        priors = [f"  {label:<{width}}  {text}" for label, text in rows]
+        head = [f"{spec.title}: {spec.formula}", spec.counts, *spec.hazard.describe()]
+        return "\n".join([*head, "Priors:", *priors])
+
+    def _repr_html_(self) -> str:
+        return model_html(self._spec, self._prior_rows())
+
+    def _prior_rows(self) -> list[tuple[str, str]]:
+        """Each label and its prior. A run of baseline levels with one prior is a single row."""
+        rows = []
+        for parameter in self._spec.reported:
             for text, run in groupby(parameter.describe(), key=lambda pair: pair[1]):
                 labels = [label for label, _ in run]
                 is_long = len(labels) > 2 and parameter.name == "baseline"
                 rows += [
                     (x, text) for x in ([f"{labels[0]} to {labels[-1]}"] if is_long else labels)
                 ]
-        width = max(len(label) for label, _ in rows)
-        priors = [f"  {label:<{width}}  {text}" for label, text in rows]
-        head = [f"{spec.title}: {spec.formula}", spec.counts, *spec.hazard.describe()]
-        return "\n".join([*head, "Priors:", *priors])
+        return rows
 
     def fit(
         self,

@@ -1,6 +1,6 @@
 """A posterior quantity by row and time, computed a few rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,7 @@ class Estimate:
     frailty: str | None = None
     clock: str = "origin"
     posterior: Posterior | None = None
+    reference: int | None = None  # of a contrast: the position of the row that it compares with
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,7 +60,8 @@ class Estimate:
             else f" at {self.axis.name} {listing(map('{:g}'.format, self.axis), 4)}"
         )
         frailty = f"; frailty: {self.frailty}" if self.frailty else ""
-        return f"Estimate of {self.name} for {len(self):,} rows{by}{frailty}. See .summary() and .plot()."
+        what = f"{self.name} for {len(self):,} rows{by}{frailty}"
+        return f"Estimate of {what}. See .summary() and .plot()."
 
     @cached_property
     def draws(self) -> xr.DataArray:
@@ -104,7 +106,7 @@ class Estimate:
         `reference` is a position, or a label that is text.
         """
         check_choice("kind", kind, ("difference", "ratio"))
-        choices = (
+        choices: Sequence[Any] = (
             self.rows.index.tolist() if isinstance(reference, str) else range(-len(self), len(self))
         )
         check_choice("reference", reference, choices)
@@ -123,18 +125,29 @@ class Estimate:
             return np.where((rows == position)[:, None], float(kind == "ratio"), own)
 
         return replace(
-            self, name=f"{self.name} {kind}", compute=compute, extrapolated=beyond, horizon=None
+            self,
+            name=f"{self.name} {kind}",
+            compute=compute,
+            extrapolated=beyond,
+            horizon=None,
+            reference=int(position[0]),
         )
 
-    def plot(self, ax: "Axes | None" = None, ci_prob: float = 0.95) -> "Axes":
-        from bayessurv.plots.bands import plot_bands
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        ci_prob: float = 0.95,
+        at_risk: bool | Sequence[float] | np.ndarray = False,
+    ) -> "Axes":
+        """Each row's mean and interval: a curve with a band, or at a single time a point and a bar.
 
-        table = self.summary(ci_prob)
-        mean, lower, upper = (
-            table[name].to_numpy().reshape(len(self), -1) for name in ("mean", "lower", "upper")
-        )
-        labels = [str(row) for row in self.rows.index]
-        return plot_bands(np.asarray(self.axis), mean, lower, upper, labels, "Time", self.name, ax)
+        Args:
+            ax: The axes to draw on; by default, new ones.
+            at_risk: True for the fitted data's numbers at risk, or the times for them.
+        """
+        from bayessurv.posterior.drawing import draw_estimate
+
+        return draw_estimate(self, ax, ci_prob, at_risk)
 
     @property
     def _points(self) -> int:
