@@ -9,8 +9,10 @@ from bayessurv.builders.discrete import DiscreteHazard
 from bayessurv.descriptive import kaplan_meier, life_table, logrank, person_period
 from bayessurv.errors import ConvergenceWarning, DataError, FormulaError
 from bayessurv.hazards.family import Ancillary, Family
+from bayessurv.posterior.comparison import compare
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.fit import Fit
+from bayessurv.workflows.loading import load
 
 __version__ = version("bayessurv")
 __all__ = [
@@ -24,9 +26,11 @@ __all__ = [
     "Family",
     "Fit",
     "FormulaError",
+    "compare",
     "datasets",
     "kaplan_meier",
     "life_table",
+    "load",
     "logrank",
     "person_period",
     "priors",

@@ -7,6 +7,8 @@ from typing import Any
 import formulaic
 import numpy as np
 import pandas as pd
+from formulaic.parser.types import Factor, Term
+from formulaic.utils.code import sanitize_variable_names
 
 from bayessurv.data.columns import numbers, refuse, refuse_unseen
 from bayessurv.data.expressions import FUNCTIONS, Expression, names_in, parse, plain, unmask
@@ -18,6 +20,7 @@ class Design:
     """The columns of a linear predictor, without its intercept."""
 
     spec: formulaic.ModelSpec
+    labels: tuple[str, ...]
 
     @classmethod
     def learn(cls, terms: tuple[str, ...], frame: pd.DataFrame) -> "Design":
@@ -29,17 +32,47 @@ class Design:
         for factor in _factors(formula):
             if factor in table.columns:
                 _check_kind(table[factor].set_axis(frame.index).rename(unmask(factor)))
-        design = cls(
-            _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
-        )
+        spec = _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
+        design = cls(spec, tuple(unmask(name) for name in spec.column_names[1:]))
         for factor, levels in design.levels.items():
             if len(levels) < 2:
                 raise DataError(f"{unmask(factor)!r} is constant. Take it out of the formula.")
         return design
 
+    @classmethod
+    def restore(
+        cls,
+        terms: list[list[str]],
+        labels: tuple[str, ...],
+        kinds: dict[str, str],
+        levels: dict[str, list[Any]],
+        transforms: dict[str, Any],
+    ) -> "Design":
+        """From the plain data in the attributes of these names, which may not be trustworthy."""
+        built = [Term(Factor(factor, eval_method="python") for factor in term) for term in terms]
+        formula = formulaic.SimpleFormula([*_formula(()), *built], _ordering="none")
+        _names(formula)
+        coding = {
+            factor: (Factor.Kind(kind), {"categories": levels[factor]} if factor in levels else {})
+            for factor, kind in kinds.items()
+        }
+        spec = formulaic.ModelSpec(
+            formula, na_action="ignore", transform_state=transforms, encoder_state=coding
+        )
+        return cls(spec, labels)
+
     @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(unmask(name) for name in self.spec.column_names[1:])
+    def terms(self) -> list[list[str]]:
+        return [[factor.expr for factor in term.factors] for term in self.spec.formula][1:]
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {factor: kind.value for factor, (kind, _) in self.spec.encoder_state.items()}
+
+    @property
+    def transforms(self) -> dict[str, Any]:
+        """What splines and scalings learnt from the fitted data."""
+        return self.spec.transform_state
 
     @property
     def columns(self) -> list[str]:
@@ -111,9 +144,9 @@ def _factors(formula: formulaic.Formula) -> list[str]:
 
 
 def _names(formula: formulaic.Formula) -> list[str]:
-    names = (
-        name for factor in _factors(formula) for name in names_in(parse(factor), stateful=True)
-    )
+    # formulaic rewrites backticks before it evaluates a factor, so check what it will run.
+    nodes = (parse(sanitize_variable_names(factor, {}, {})) for factor in _factors(formula))
+    names = (name for node in nodes for name in names_in(node, stateful=True))
     return list(dict.fromkeys(names))
 
 

@@ -1,0 +1,108 @@
+"""How each part of a model is stored: the one place that ties a file's names to the code's.
+
+Every later release opens these files, so a tag or a stored name never changes. If an attribute is
+renamed, write `stored:attribute`. A new field needs a default, which older files then get.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayessurv.data.columns import Grouping
+from bayessurv.data.covariates import Encoder
+from bayessurv.data.design import Design
+from bayessurv.data.expressions import Expression, names_in, parse
+from bayessurv.data.formula import Response
+from bayessurv.data.groups import Clusters
+from bayessurv.data.periods import Periods
+from bayessurv.data.sample import Layout
+from bayessurv.hazards.accelerated import AcceleratedTime
+from bayessurv.hazards.discrete import DiscreteTime
+from bayessurv.hazards.duration import _MeanDuration
+from bayessurv.hazards.families import FAMILIES
+from bayessurv.hazards.family import Family
+from bayessurv.hazards.frailty import Frailty, _Reported
+from bayessurv.hazards.links import LINKS, Link
+from bayessurv.hazards.piecewise import PiecewiseBaseline
+from bayessurv.hazards.predictor import MeanEffect
+from bayessurv.hazards.proportional import ParametricBaseline, _LogHazardAt
+from bayessurv.hazards.shifted import ShiftedTime
+from bayessurv.hazards.spline import SplineBaseline
+from bayessurv.inference.diagnostics import Diagnostics
+from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.withholding import Withheld
+from bayessurv.priors import Distribution, RandomWalk, dist
+from bayessurv.priors.parameters import Parameter, Smoothing
+from bayessurv.storage.codec import Codec, Record
+from bayessurv.storage.values import VALUES
+
+
+def _by_name(tag: str, kind: type, offered: Mapping[str, Any]) -> Record:
+    """A part that is made of functions, so that a file can only name it."""
+
+    def take(part: Any) -> dict[str, str]:
+        if offered.get(part.name) != part:
+            raise ValueError(
+                f"A fit with your own {kind.__name__} ({part.name!r}) cannot be saved, since a "
+                "file holds no code. Keep the draws with fit.idata.to_netcdf(path), and later "
+                "pass arviz.from_netcdf(path) to model.wrap."
+            )
+        return {"name": part.name}
+
+    def build(name: str) -> Any:
+        if name not in offered:
+            raise ValueError(f"This release has no {tag} named {name!r}.")
+        return offered[name]
+
+    return Record(tag, kind, take, build)
+
+
+def _expression(masked: str) -> Expression:
+    names_in(parse(masked), stateful=False)
+    return Expression(masked)
+
+
+RECORDS = (
+    Record.of(
+        "specification",
+        Specification,
+        "title formula counts layout encoder hazard frailties parameters follow_up",
+    ),
+    Record.of("diagnostics", Diagnostics, "table divergences chains"),
+    # How rows are read.
+    Record.of("layout", Layout, "response weights id periods period censored_period"),
+    Record.of("response", Response, "kind arguments"),
+    Record.of("periods", Periods, "edges closed is_numbered"),
+    Record.of("expression", Expression, "text:masked", _expression),
+    Record.of("encoder", Encoder, "design offsets strata shape groups"),
+    Record.of("design", Design, "terms labels kinds levels transforms", Design.restore),
+    Record.of("grouping", Grouping, "expressions levels"),
+    Record.of("withheld_grouping", Withheld, "expressions", Withheld.of),
+    Record.of("clusters", Clusters, "grouping intercept slopes"),
+    # Hazards.
+    _by_name("family", Family, FAMILIES),
+    _by_name("link", Link, LINKS),
+    Record.of("accelerated_time", AcceleratedTime, "family"),
+    Record.of("shifted_time", ShiftedTime, "family"),
+    Record.of("parametric_baseline", ParametricBaseline, "family"),
+    Record.of("piecewise_baseline", PiecewiseBaseline, "edges"),
+    Record.of("spline_baseline", SplineBaseline, "knots taylor"),
+    Record.of("discrete_time", DiscreteTime, "link edges basis duration periods"),
+    Record.of("frailty", Frailty, "key width is_gamma clusters"),
+    # Priors.
+    Record.of(
+        "parameter",
+        Parameter,
+        "name labels location scale positive anchors smoothing chosen note correlation bounds "
+        "spread_power finish",
+    ),
+    Record.of(
+        "distribution", Distribution, "name params", lambda name, params: dist(name, **params)
+    ),
+    Record.of("random_walk", RandomWalk, "scale df"),
+    Record.of("smoothing", Smoothing, "prior stratum position"),
+    Record.of("mean_effect", MeanEffect, "slopes means"),
+    Record.of("mean_duration", _MeanDuration, "means"),
+    Record.of("log_hazard_at", _LogHazardAt, "family time"),
+    Record.of("reported_spread", _Reported, "moves"),
+)
+CODEC = Codec((*VALUES, *RECORDS))

@@ -1,0 +1,1 @@
+"""What builds models and fits again."""

@@ -1,0 +1,101 @@
+"""A saved fit, and the data that go with it."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayessurv.data.columns import Grouping
+from bayessurv.data.discrete import read_discrete
+from bayessurv.data.sample import Sample, read_sample
+from bayessurv.errors import DataError
+from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior.fit import Fit
+from bayessurv.posterior.records import CODEC
+from bayessurv.posterior.saving import DIGEST, digest
+from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.state import Posterior
+from bayessurv.posterior.withholding import regrouped
+from bayessurv.storage import netcdf
+
+_OTHER_DATA = "These are not the data that were fitted."
+
+
+def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
+    """The fit that `Fit.save` wrote. No code in the file is run.
+
+    Args:
+        data: The fitted data, for a file that was saved without them. Other data are refused.
+    """
+    path = Path(path)
+    idata, model = netcdf.read(path, CODEC)
+    with netcdf.intact(path):
+        spec, stored, expected = model["specification"], model["data"], idata.attrs[DIGEST]
+        posterior = Posterior.from_idata(spec, idata, None)
+        diagnostics, lacks_extra = model["diagnostics"], model["has_extra"] and stored is None
+    draws = idata["prior" if posterior.is_prior else "posterior"]
+    if lacks_extra:
+        if data is not None:
+            raise DataError(
+                "The fit has an extra term for each row, which was not saved and which the data "
+                "cannot bring back. Save it with include_data=True, or load it without data=."
+            )
+        # A term that is known for no row makes every prediction raise, rather than leave it out.
+        draws["extra"] = xr.Variable(("chain", "draw", "row"), np.empty((*posterior.sizes, 0)))
+    if data is None and stored is None:
+        return Fit(spec, idata, None, diagnostics)
+
+    sample = _read(spec, stored if data is None else data)
+    if data is not None and digest(spec, sample.frame) != expected:
+        raise DataError(
+            f"{_OTHER_DATA} Pass the same rows ({spec.counts}) in the same order, with the same "
+            "values in the columns that the model uses. For other rows, use fit.predict(rows)."
+        )
+    if stored is None:
+        spec = regrouped(spec, lambda expressions: Grouping.learn(expressions, sample.frame))
+        if posterior.is_prior:
+            draws.update(_prior_effects(spec, posterior))
+    # The draws are for the saved coding, whatever order of levels these data would suggest.
+    covariates = spec.encoder.encode(sample.frame)
+    sample = replace(sample, layout=spec.layout, encoder=spec.encoder, covariates=covariates)
+    return Fit(spec, idata, CensoredLikelihood(sample, spec.hazard, spec.frailties), diagnostics)
+
+
+def _read(spec: Specification, data: pd.DataFrame) -> Sample:
+    """Incomplete rows were not fitted, whether or not they are still in the data."""
+    layout = spec.layout
+    try:
+        if layout.periods is None:
+            return read_sample(
+                spec.formula,
+                data,
+                weights=layout.weights,
+                id=layout.id,
+                missing="drop",
+                outcome_columns=spec.encoder.columns,
+            )
+        return read_discrete(
+            spec.formula,
+            data,
+            censored_period=str(layout.censored_period),
+            period=layout.period,
+            weights=layout.weights,
+            id=layout.id,
+            missing="drop",
+            periods=layout.periods,
+        )
+    except DataError as error:
+        raise DataError(f"{_OTHER_DATA} {error}") from error
+
+
+def _prior_effects(spec: Specification, prior: Posterior) -> xr.Dataset:
+    """Left until they are asked for, they would be drawn given the data."""
+    effects = {
+        f.key: f.draw(prior.values, len(f.clusters), np.random.default_rng([1, prior.seed(f)]))
+        for f in spec.frailties
+    }
+    dataset = spec.to_dataset(prior.values | effects, prior.chains)
+    return dataset[list(effects)].drop_vars(["chain", "draw"], errors="ignore")
