@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import keyword_column, require_complete
+from bayessurv.data.columns import keyword_column, refuse, require_complete
 from bayessurv.data.groups import is_nested
+from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError
 from bayessurv.graphs import Values
-from bayessurv.likelihoods.blocks import Likelihood
+from bayessurv.likelihoods.blocks import Evaluator, Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.clusters import ClusterBlock
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.posterior.state import Posterior
 
@@ -27,6 +30,73 @@ class Pointwise:
 
     def runs(self) -> Iterator[tuple[slice, np.ndarray]]:
         return self.likelihood.by_unit(self.values)
+
+    def totals(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Runs of whole clusters, in order, and their (cluster, draw) log-likelihoods."""
+        order = np.argsort(self.cluster, kind="stable")
+        likelihood, cluster = self.likelihood, self.cluster[order]
+        if (np.diff(self.cluster) < 0).any():
+            likelihood = _Renumbered(likelihood, np.argsort(order)[likelihood.row_units])
+        carried = 0.0  # what an earlier run held of this run's first cluster
+        for units, terms in likelihood.by_unit(self.values):
+            own, starts = np.unique(cluster[units], return_index=True)
+            sums = np.add.reduceat(terms, starts)
+            sums[0] += carried
+            goes_on = units.stop < len(cluster) and cluster[units.stop] == own[-1]
+            carried, whole = (sums[-1], len(own) - 1) if goes_on else (0.0, len(own))
+            if whole:
+                yield own[:whole], sums[:whole]
+
+
+@dataclass(frozen=True)
+class _Renumbered(Likelihood):
+    """The same units in another order, so that each cluster's come together."""
+
+    inner: Any
+    units: np.ndarray
+
+    @property
+    def row_units(self) -> np.ndarray:
+        return self.units
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.inner.cells_per_row
+
+    def block(self, rows: np.ndarray) -> Any:
+        unit = self.units[rows] - self.units[rows[0]]
+        if not isinstance(self.inner, IntegratedLikelihood):
+            return self.inner.block_by(rows, unit)
+        conditional = self.inner.conditional
+        return ClusterBlock(conditional.block_by(rows, unit), conditional.frailties[0])
+
+    def evaluator(self, block: Any) -> Evaluator:
+        return self.inner.evaluator(block)
+
+
+def subject_weights(subjects: Subjects, weights: np.ndarray, index: pd.Index) -> np.ndarray:
+    """How many times each subject counts."""
+    refuse(
+        weights != weights[subjects.first][subjects.codes],
+        index,
+        f"The weight changes within the same {subjects.labels.name!r}",
+        "Give all of a subject's rows one weight.",
+    )
+    return weights[subjects.first]
+
+
+def by_subject(posterior: Posterior) -> Pointwise:
+    """Subjects given their clusters' effects, unless each has its own, which is integrated out."""
+    conditional = posterior.likelihood("The pointwise likelihood")
+    sample, integrated = conditional.sample, IntegratedLikelihood.of(conditional)
+    subjects = sample.subjects
+    if integrated and is_nested(integrated.row_units, subjects.codes) and sample.weights.max() <= 1:
+        likelihood, values = _independent(posterior, conditional)
+        return Pointwise(
+            likelihood, values, np.argsort(likelihood.row_units[subjects.first]), subjects.labels
+        )
+    values = posterior.with_effects()
+    return Pointwise(conditional, values, np.arange(len(subjects)), subjects.labels)
 
 
 def by_cluster(posterior: Posterior, column: str) -> Pointwise:

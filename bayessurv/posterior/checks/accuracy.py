@@ -1,0 +1,173 @@
+"""How near the predicted risks come to what happened: the Brier score and calibration.
+
+A prediction is made at a subject's entry, so it is S(t) / S(entry), for those who enter before t.
+Those whose fate at t is known are weighted by one over their chance of staying uncensored from
+entry until it was (Graf and others, 1999).
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import refuse
+from bayessurv.data.edges import edge_labels
+from bayessurv.data.outcome import Outcome
+from bayessurv.data.outcome import times as read_times
+from bayessurv.descriptive.groups import members
+from bayessurv.errors import DataError, listing
+from bayessurv.posterior.checks.empirical import (
+    EMPTIED,
+    Empirical,
+    normal_quantile,
+    quantile_groups,
+)
+from bayessurv.posterior.checks.observed import Observed
+from bayessurv.posterior.checks.tiles import posterior_mean
+from bayessurv.posterior.curves.cohort import Cohort
+from bayessurv.posterior.prediction import Times
+from bayessurv.posterior.state import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TIMES_AT_ONCE = 16
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """Predicted against observed risk, in groups from the least risky to the most."""
+
+    time: float
+    _posterior: Posterior
+    _table: pd.DataFrame
+    _effective: np.ndarray  # how many uncensored subjects each group is worth
+
+    def __repr__(self) -> str:
+        return f"Risk of the event by {self.time:g}\n{self.summary()!r}"
+
+    def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
+        """Each group's mean predicted risk, and its observed risk with Wilson's interval."""
+        risk, pull = self._table["observed"], normal_quantile(ci_prob) ** 2 / self._effective
+        centre, reach = risk + pull / 2, np.sqrt(pull * risk * (1 - risk) + pull**2 / 4)
+        lower, upper = (((centre + side * reach) / (1 + pull)).clip(0, 1) for side in (-1, 1))
+        return self._posterior.marked(self._table.assign(lower=lower, upper=upper))
+
+    def plot(self, ax: "Axes | None" = None, *, ci_prob: float = 0.95) -> "Axes":
+        from bayessurv.plots.checks import plot_calibration
+
+        bars = self.summary(ci_prob)[["predicted", "observed", "lower", "upper"]].to_numpy().T
+        return plot_calibration(bars, self.time, ax)
+
+
+def brier(observed: Observed, times: Times, frailty: str) -> pd.DataFrame:
+    asked, spells, origin = _times(observed, times), observed.spells, observed.origin
+    outcome, curves = spells.outcome, _curves(observed, frailty)
+    censoring = Empirical.of_censoring(outcome, spells.weights, origin)
+    pooled = Empirical.of_events(outcome, spells.weights, observed.periods)
+    spent, scores = pooled.since(outcome.entry, origin), []
+    for run in np.split(asked, range(_TIMES_AT_ONCE, len(asked), _TIMES_AT_ONCE)):
+        for time, risk in zip(run, _risks(observed, curves, run), strict=True):
+            weights = spells.weights * _required_weights(observed, censoring, time)
+            plain = -np.expm1(np.minimum(spent - pooled.through(time), 0))
+            errors = (np.array([risk, plain]) - (outcome.upper <= time)) ** 2
+            scores.append(np.average(errors, axis=1, weights=weights))
+    model, null = np.transpose(scores)
+    skill = 1 - model / np.where(null > 1e-20, null, np.nan)
+    table = pd.DataFrame({"time": asked, "brier": model, "no_covariates": null, "skill": skill})
+    return observed.posterior.marked(table)
+
+
+def calibration(observed: Observed, time: float, groups: int, frailty: str) -> Calibration:
+    if np.ndim(time):
+        raise ValueError("Calibration is at one time. Give a number.")
+    asked, spells, origin = _times(observed, time), observed.spells, observed.origin
+    time, risk = float(asked[0]), _risks(observed, _curves(observed, frailty), asked)[0]
+    censoring = Empirical.of_censoring(spells.outcome, spells.weights, origin)
+    pooled = _required_weights(observed, censoring, time)
+    entered = np.flatnonzero(_has_entered(spells.outcome, time, origin) & (spells.weights > 0))
+    # Rounding keeps equal rows together, wherever they fell in a matrix product.
+    codes, rows = quantile_groups(risk[entered].round(12), spells.weights[entered], groups), []
+    for own in (entered[group] for group in members(codes)):
+        outcome, counts = spells.outcome.take(own), spells.weights[own]
+        # The group's own censoring allows for any that depends on risk, if it lasts long enough.
+        inverse = _weights(outcome, Empirical.of_censoring(outcome, counts, origin), time, origin)
+        inverse = pooled[own] if np.isnan(inverse).any() else inverse
+        total = counts @ inverse or np.nan
+        happened = (counts * inverse) @ (outcome.upper <= time) / total
+        effective = total**2 / (counts @ inverse**2)
+        rows.append(
+            (counts.sum(), np.average(risk[own], weights=counts), min(happened, 1), effective)
+        )
+    table = pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "effective"])
+    effective = table.pop("effective").to_numpy()
+    return Calibration(time, observed.posterior, table.rename_axis("group"), effective)
+
+
+def _curves(observed: Observed, frailty: str) -> Cohort:
+    observed.require_known_times()
+    curves, previous = observed.spell_curves(frailty), observed.subjects.previous
+    # A path ends when its subject does, so a prediction along it would have seen the outcome.
+    for column in observed.posterior.spec.encoder.columns:
+        values = observed.frame[column].to_numpy()
+        refuse(
+            (previous >= 0) & (values != values[previous]),
+            observed.frame.index,
+            f"{observed.purpose} needs predictions made at entry, but {column!r} changes later",
+            "Pass newdata= with each subject's covariates as known at entry, or use "
+            "check.kaplan_meier() or check.residuals(), which follow paths.",
+        )
+    return curves
+
+
+def _risks(observed: Observed, curves: Cohort, times: np.ndarray) -> np.ndarray:
+    def risk(some: Cohort, rows: np.ndarray) -> np.ndarray:
+        spent = observed.spent(some, observed.spells.outcome.entry[rows])
+        return -np.expm1(np.minimum(spent - some.cumulative_hazard(times[:, None, None]), 0))
+
+    return posterior_mean(curves, risk, len(times))
+
+
+def _times(observed: Observed, times: Times) -> np.ndarray:
+    if np.ndim(times) > 1 or not np.size(times):
+        raise ValueError("Give one time, or a list of times.")
+    asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
+    if periods := observed.periods:
+        edges = periods.edges[1:]
+        nearest = edges[np.abs(asked[:, None] - edges).argmin(axis=1)]
+        if len(stray := asked[~np.isclose(asked, nearest, 1e-9, 0)]):
+            raise DataError(
+                f"Discrete-time data say nothing of the time {listing(f'{t:g}' for t in stray)}. "
+                f"Use {listing(edge_labels(edges), 15)}."
+            )
+        return nearest
+    return asked
+
+
+def _has_entered(outcome: Outcome, time: float, origin: float) -> np.ndarray:
+    return (outcome.entry < time) | (outcome.entry <= origin)
+
+
+def _weights(outcome: Outcome, censoring: Empirical, time: float, origin: float) -> np.ndarray:
+    """One over the chance of being seen. It is undefined where that chance is zero at `time`."""
+    spent, entered = censoring.since(outcome.entry, origin), _has_entered(outcome, time, origin)
+    is_known = entered & (outcome.is_event | (outcome.lower >= time))
+    gained = censoring.before(np.minimum(outcome.midpoint, time)) - spent
+    is_lost = entered & (censoring.before(np.array(time)) - spent > EMPTIED - 1)
+    return np.where(is_lost, np.nan, np.exp(np.minimum(gained, EMPTIED)) * is_known)
+
+
+def _required_weights(observed: Observed, censoring: Empirical, time: float) -> np.ndarray:
+    spells = observed.spells
+    weights = _weights(spells.outcome, censoring, time, observed.origin)
+    weights = np.where(spells.weights > 0, weights, 0)
+    if np.isnan(weights).any():
+        emptied = censoring.times[np.diff(censoring.totals) > EMPTIED - 1][0]
+        raise DataError(
+            f"Everyone at risk is censored at {emptied:g}, so their fate at {time:g} is unknown. "
+            "Use an earlier time, or pass id= to the model if the rows are parts of subjects."
+        )
+    if not weights.any():
+        raise DataError(f"Nobody enters before {time:g}. Use a later time.")
+    return weights

@@ -1,0 +1,182 @@
+"""The Kaplan-Meier curve against those of data simulated from the posterior.
+
+Each row is simulated from its own entry until its censoring. For a row that ended in an event,
+that time was never seen, and is drawn from the group's censoring times after the event. The rows
+of a path are simulated apart, so no covariate is needed where it was not recorded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.columns import keyword_column, refuse, require_complete
+from bayessurv.data.outcome import Outcome
+from bayessurv.descriptive.groups import Groups, members
+from bayessurv.descriptive.product_limit import number_at_risk
+from bayessurv.errors import DataError
+from bayessurv.graphs.threads import in_parallel
+from bayessurv.posterior import audience
+from bayessurv.posterior.audience import Options
+from bayessurv.posterior.checks.empirical import EMPTIED, Empirical
+from bayessurv.posterior.checks.observed import Observed
+from bayessurv.posterior.checks.tiles import CELLS
+from bayessurv.posterior.curves.cohort import Cohort
+from bayessurv.posterior.state import Posterior
+from bayessurv.posterior.summaries import summarize
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TIMES = 200
+_MOST_GROUPS = 50
+
+
+@dataclass(frozen=True)
+class _Group:
+    times: np.ndarray
+    at_risk: np.ndarray
+    observed: np.ndarray
+    replicated: np.ndarray  # (time, replicate)
+
+    @property
+    def p_value(self) -> float:
+        """The share of all the curves that lie as far from their centre as the observed one."""
+        curves = np.column_stack([self.observed, self.replicated])
+        # Where nearly all the curves agree, one event would otherwise count as a vast distance.
+        variance = curves.var(axis=1, keepdims=True) + max(self.at_risk.max(), 1.0) ** -2
+        distance = ((curves - curves.mean(axis=1, keepdims=True)) ** 2 / variance).mean(axis=0)
+        return float((distance >= distance[0]).mean())
+
+
+@dataclass(frozen=True, repr=False)
+class KaplanMeierCheck:
+    """Observed survival, and the band in which the model expects it."""
+
+    _posterior: Posterior
+    _groups: Groups
+    _parts: tuple[_Group, ...]
+    _origin: float
+
+    def __repr__(self) -> str:
+        title = "Kaplan-Meier against the posterior predictive. A small p-value is a misfit."
+        return f"{title}\n{self.p_values.to_frame().to_string(float_format='{:.3f}'.format)}"
+
+    @property
+    def p_values(self) -> pd.Series:
+        """Each group's posterior-predictive p-value, for the curve as a whole."""
+        return pd.Series([p.p_value for p in self._parts], self._groups.labels, name="p_value")
+
+    def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
+        """By group and time: the observed curve, and the simulated mean and pointwise band."""
+        parts = [
+            {"time": part.times, "at_risk": part.at_risk, "observed": part.observed}
+            | summarize(part.replicated, ci_prob)
+            | {"p_value": np.full(len(part.times), part.p_value)}
+            for part in self._parts
+        ]
+        return self._posterior.marked(self._groups.table(parts))
+
+    def plot(self, ax: "Axes | None" = None, *, ci_prob: float = 0.95) -> "Axes":
+        from bayessurv.plots.checks import Predictive, plot_predictive
+
+        curves = []
+        for label, part in zip(self._groups.labels, self._parts, strict=True):
+            band = summarize(part.replicated, ci_prob)
+            lines = (np.append(1, v) for v in (part.observed, band["lower"], band["upper"]))
+            text = f"{label} (p = {part.p_value:.2g})"
+            curves.append(Predictive(text, np.append(self._origin, part.times), *lines))
+        is_discrete = self._posterior.spec.layout.periods is not None
+        return plot_predictive(curves, f"{100 * ci_prob:g}% predictive band", is_discrete, ax)
+
+
+def check(
+    observed: Observed, by: str | None, replicates: int, rng: np.random.Generator
+) -> KaplanMeierCheck:
+    if not isinstance(replicates, int | np.integer) or replicates < 20:
+        raise ValueError(f"replicates must be a whole number from 20 up, not {replicates!r}.")
+    observed.require_known_times()
+    frame, weights, column = observed.frame, observed.weights, keyword_column("by", by)
+    problem = f"The weight {observed.posterior.spec.layout.weights!r} is not a whole number"
+    remedy = "Whole subjects are simulated, so round it, or use check.calibration()."
+    refuse(weights % 1 != 0, frame.index, problem, remedy)
+    counted = np.flatnonzero(weights * observed.is_followed)
+    require_complete(frame.iloc[counted], [by] if by is not None else [])
+    groups = Groups.learn([column] if column else [], frame.iloc[counted])
+    if len(groups) > _MOST_GROUPS:
+        raise DataError(
+            f"{by!r} makes {len(groups):,} groups, and the limit is {_MOST_GROUPS}. "
+            "Group its values in a column of the data, as with pandas.qcut."
+        )
+    curves = _row_curves(observed, replicates)
+    parts = [_replicate(observed, curves, counted[own], rng) for own in members(groups.codes)]
+    return KaplanMeierCheck(observed.posterior, groups, tuple(parts), observed.origin)
+
+
+def _row_curves(observed: Observed, replicates: int) -> Cohort:
+    """At evenly spaced draws, with each cluster's own effect and what a row's past has left."""
+    posterior, sample = observed.posterior, observed.posterior.sample(observed.purpose)
+    draws = np.arange(replicates) * np.prod(posterior.sizes) // replicates
+    values = {name: value[:, draws] for name, value in posterior.values.items()}
+    everyone = np.arange(len(sample.frame))
+    covariates = replace(sample.covariates, position=everyone)
+    if sample.subjects.has_paths and posterior.spec.hazard.remembers_history:
+        covariates = covariates.along_paths(everyone, sample.subjects, sample.outcome.exit)
+    modes = {frailty.key: "cluster" for frailty in posterior.spec.frailties}
+    thinned, options = replace(posterior, values=values, chains=1), Options(constant_hazard=True)
+    return audience.from_covariates(thinned, sample.frame, covariates, modes, options).cohort
+
+
+def _replicate(
+    observed: Observed, curves: Cohort, rows: np.ndarray, rng: np.random.Generator
+) -> _Group:
+    rows = rows.repeat(observed.weights[rows].astype(np.int64))
+    outcome, ones, curves = observed.outcome.take(rows), np.ones(len(rows)), curves.take(rows)
+    times, periods, origin = _grid(observed, outcome), observed.periods, observed.origin
+    censoring = Empirical.of_censoring(outcome, ones, origin)
+    uncensored = censoring.before(outcome.midpoint)
+    soonest = np.where(outcome.entry > origin, np.nextafter(outcome.entry, np.inf), origin)
+    coarsen = _coarsening(observed)
+
+    def survival(one: Outcome) -> np.ndarray:
+        total = Empirical.of_events(one, ones, periods).through(times)
+        return np.where(total < EMPTIED, np.exp(-total), 0)
+
+    def simulate(run: slice, rng: np.random.Generator) -> list[np.ndarray]:
+        some, found = curves.at_draws(run), []
+        with np.errstate(all="ignore"):
+            target = observed.spent(some, outcome.entry) + rng.standard_exponential(some.shape)
+            simulated = np.maximum(some.time_at(target)[0].T, soonest)
+        for time in simulated:
+            unseen = censoring.time_at(uncensored + rng.standard_exponential(len(rows)))
+            # Nothing was censored after the last event, so follow-up lasted at least until then.
+            unseen = np.where(unseen < censoring.times[-1], unseen, outcome.exit.max())
+            end = np.where(outcome.is_event, unseen, outcome.lower)
+            upper = np.where(time <= end, coarsen(time), np.inf)
+            found.append(survival(Outcome(outcome.entry, np.minimum(time, end), upper)))
+        return found
+
+    width = max(CELLS // (len(rows) * (len(curves.inner.breaks) + 4)), 1)
+    runs = [slice(start, start + width) for start in range(0, curves.shape[1], width)]
+    results = in_parallel(simulate, list(zip(runs, rng.spawn(len(runs)), strict=True)))
+    replicated = np.column_stack([curve for run in results for curve in run])
+    at_risk = number_at_risk(outcome.entry - origin, outcome.exit - origin, ones, times - origin)
+    return _Group(times, at_risk, survival(outcome), replicated)
+
+
+def _coarsening(observed: Observed) -> Callable[[np.ndarray], np.ndarray]:
+    """How an event time is recorded: as it is, or as the end of its period."""
+    if (periods := observed.periods) is None:
+        return lambda time: time
+    return lambda time: periods.edges[np.searchsorted(periods.edges[1:-1], time) + 1]
+
+
+def _grid(observed: Observed, outcome: Outcome) -> np.ndarray:
+    last = outcome.exit.max()
+    if observed.periods:
+        edges = observed.periods.edges
+        return edges[1 : max(np.searchsorted(edges, last), 1) + 1]
+    times = np.unique(np.append(outcome.upper[outcome.is_event], last))
+    return times[np.unique(np.linspace(0, len(times) - 1, _MOST_TIMES).round().astype(np.int64))]
