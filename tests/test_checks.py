@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import fit, inject, mixed_outcomes
 
 import bayessurv as bsv
 from bayessurv.data.outcome import Outcome
 from bayessurv.posterior.checks.ranking import harrell
+
+from support import fit, inject, mixed_outcomes
 
 FORMULA = "Surv(s, t, d) ~ x + z"
 CUTS = [0, 0.4, 0.8, 1.2, 1.6, 2.5]

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from support import fit, pointwise
 
 import bayessurv as bsv
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+
+from support import fit, pointwise
 
 FORMULA = "Surv(t, d) ~ x"
 

@@ -7,6 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad_vec
+
+import bayessurv as bsv
+from bayessurv.graphs import Bound
+
 from support import (
     BUILDERS,
     FROM_ZERO,
@@ -19,9 +23,6 @@ from support import (
     pointwise,
     split_follow_up,
 )
-
-import bayessurv as bsv
-from bayessurv.graphs import Bound
 
 EVERYTHING = "Interval(lower, upper, entry=entry) ~ x + z + strata(g) + offset(o)"
 
@@ -143,8 +144,24 @@ def test_units_change_nothing(name):
     for rows, unit in ((data, 1), (rescaled, 3.15e7)):
         result = fit(build(name, rows, "Surv(time, event) ~ x"))
         curves.append(result.predict(rows.head(3)).survival(np.array([0.3, 1.5]) * unit).draws)
-    # A rounding error can turn the odd step of a chain, but no more.
-    assert (abs(curves[0] - curves[1]) < 1e-3).mean() > 0.98
+    assert_allclose(*curves, atol=1e-5)
+
+
+@pytest.mark.parametrize("link", ["cloglog", "logit"])
+def test_a_far_origin_changes_nothing_in_discrete_time(rossi, link):
+    slopes = [
+        bsv.DiscreteHazard("Surv(week, arrest) ~ prio", rows, cuts=[0, 20, 53], link=link).mle()
+        for rows in (rossi, rossi.assign(prio=rossi.prio + 1e5))
+    ]
+    assert_allclose(*(maximum.summary().loc["prio"] for maximum in slopes), rtol=1e-4)
+
+
+def test_a_gompertz_hazard_in_calendar_time(rossi):
+    data = rossi.assign(start=1e5, stop=1e5 + rossi.week)
+    maximum = bsv.Cox(
+        "Surv(start, stop, arrest) ~ fin + age + prio", data, baseline="gompertz"
+    ).mle()
+    assert maximum.log_likelihood == pytest.approx(-683.2338, abs=1e-3)
 
 
 SHAPE, SIGMA = 1.7, 0.6

@@ -128,9 +128,10 @@ def test_person_period_rows():
 def test_person_period_with_rows_that_share_a_period():
     data = spells((3, 5, 1, "b"), (0, 3, 0, "a")).assign(who="p")
     with pytest.raises(bsv.DataError, match=r"same 'who'.* row 1\. .*survived"):
-        bsv.person_period(LATE, data, [0, 2, 6], id="who")
-    rows = bsv.person_period(LATE, data, [0, 2, 6], censored_period="survived", id="who")
-    assert rows[["id", "g", "y"]].to_numpy().tolist() == [["p", "a", 0], ["p", "b", 1]]
+        bsv.person_period(LATE, data, [0, 2, 4, 6], id="who")
+    for option in ("fraction", "survived"):  # the period of an event always goes to its row
+        rows = bsv.person_period(LATE, data, [0, 2, 6], censored_period=option, id="who")
+        assert rows[["id", "g", "y"]].to_numpy().tolist() == [["p", "a", 0], ["p", "b", 1]]
 
 
 @pytest.mark.parametrize("name", ["id", "period", "period_label", "y", "observed_fraction"])

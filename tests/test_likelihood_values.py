@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import BUILDERS, fixed, pointwise
 
 import bayessurv as bsv
 from bayessurv.graphs import loggamma
+
+from support import BUILDERS, fixed, pointwise
 
 NAN = np.nan
 

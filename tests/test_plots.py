@@ -11,11 +11,12 @@ import pytest
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import fit, inject, mixed_outcomes, plausible
 
 import bayessurv as bsv
 from bayessurv.plots.densities import plot_densities
 from bayessurv.posterior.estimate import Estimate
+
+from support import fit, inject, mixed_outcomes, plausible
 
 NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "rossi.ipynb"
 FORMULA = "Surv(week, arrest) ~ fin + age + prio"

@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import density, fit
 
 import bayessurv as bsv
 from bayessurv.priors import dist, random_walk
+
+from support import density, fit
 
 ROSSI = "Surv(week, arrest) ~ fin + age + prio"
 

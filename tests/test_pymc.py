@@ -4,10 +4,11 @@ import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from support import BUILDERS, ON_TIME, density, fit, mixed_outcomes, split_follow_up
 
 import bayessurv as bsv
 from bayessurv.priors import dist
+
+from support import BUILDERS, ON_TIME, density, fit, mixed_outcomes, split_follow_up
 
 ROSSI = "Surv(week, arrest) ~ fin + age"
 
@@ -65,3 +66,14 @@ def test_an_extra_term_is_in_the_prediction_or_the_prediction_is_refused(rossi):
     assert_allclose(*curves, atol=0.01)
     with pytest.raises(bsv.DataError, match="extra term"):
         wrapped.predict(rossi.head())
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_pymc_can_draw_event_times_from_the_built_model(rossi):
+    priors = {"Intercept": dist("Normal", mu=np.log(5), sigma=1e-6)}
+    model = bsv.AFT(
+        "Surv(a, week, arrest) ~ 1", rossi.assign(a=0.5), family="exponential", priors=priors
+    )
+    trace = pm.sample_prior_predictive(50, model=model.build(), random_seed=1)
+    assert trace.prior_predictive["outcome"].mean() == pytest.approx(5.5, abs=0.15)
+    assert model.wrap(trace).summary()["mean"].item() == pytest.approx(np.log(5), abs=1e-4)

@@ -6,12 +6,13 @@ import pytensor
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from support import density, fit
 
 import bayessurv as bsv
 from bayessurv.graphs import tracing
 from bayessurv.inference import independence
 from bayessurv.inference.diagnostics import Diagnostics
+
+from support import density, fit
 
 ROSSI = "Surv(week, arrest) ~ fin + age + prio"
 

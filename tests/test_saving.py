@@ -16,7 +16,6 @@ import pymc as pm
 import pytest
 import xarray as xr
 from pandas.testing import assert_frame_equal
-from support import BUILDERS, fit, mixed_outcomes
 
 import bayessurv as bsv
 from bayessurv.data.design import Design
@@ -26,6 +25,8 @@ from bayessurv.hazards.families import FAMILIES
 from bayessurv.hazards.links import LINKS
 from bayessurv.posterior.records import CODEC, RECORDS
 from bayessurv.storage.values import VALUES
+
+from support import BUILDERS, fit, mixed_outcomes
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TIMES = [1, 3]

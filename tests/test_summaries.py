@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
-from support import fit, inject, plausible
 
 import bayessurv as bsv
+
+from support import fit, inject, plausible
 
 ROSSI = "Surv(week, arrest) ~ fin + age"
 
@@ -55,3 +57,14 @@ def test_weibull_effects_are_both_ratios_draw_by_draw(rossi):
 )
 def test_effects_are_only_those_that_the_model_implies(rossi, builder, options, kinds):
     assert set(builder(ROSSI, rossi, **options).sample_prior(10).effects().effect) == kinds
+
+
+@pytest.mark.parametrize("draws", [1, 3, 50])
+def test_a_trace_of_few_or_constant_draws_is_summarised_and_marked(rossi, draws):
+    model = bsv.AFT(ROSSI, rossi)
+    values = {name: value.repeat(draws, 1) for name, value in plausible(model, 1).items()}
+    trace = xr.DataTree.from_dict({"posterior": model._spec.to_dataset(values, chains=1)})
+    with pytest.warns(bsv.ConvergenceWarning):
+        result = model.wrap(trace)
+    assert_allclose(result.summary().lower, result.summary().upper)
+    assert "NOT CONVERGED" in str(result.baseline().survival(1).summary())

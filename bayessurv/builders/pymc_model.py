@@ -1,6 +1,7 @@
 """A model as PyMC objects."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import pytensor.tensor as pt
 from bayessurv.graphs import Tensor, Values, map_numbers
 from bayessurv.inference.explicit import explicit_density
 from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior.audience import Options, from_frame
 from bayessurv.posterior.specification import Specification, effect_coords
+from bayessurv.posterior.state import Posterior
 from bayessurv.priors.parameters import Plans, define_all
 from bayessurv.priors.sources import ModelSource
 
@@ -50,23 +53,35 @@ def build_pymc(
             named["extra"] = pm.Deterministic("extra", _term(extra, sample.frame), dims="row")
         block = map_numbers(pt.as_tensor, likelihood.whole())
 
-        def log_likelihood(_: Tensor, joined: Tensor) -> Tensor:
-            ends = np.cumsum(list(sizes.values()))
-            values: Values = {
-                name: joined.ravel()[end - size : end][:, None]
-                for (name, size), end in zip(sizes.items(), ends, strict=True)
-            }
-            return block.by_unit(values)[:, 0]
+        ends = np.cumsum(list(sizes.values()))
+
+        def split(joined: Tensor) -> Values:
+            pieces = zip(sizes.items(), ends, strict=True)
+            return {name: joined.ravel()[end - size : end][:, None] for (name, size), end in pieces}
 
         pm.CustomDist(
             "outcome",
             pt.concatenate([variable.ravel() for variable in named.values()]),
-            logp=log_likelihood,
+            logp=lambda _, joined: block.by_unit(split(joined))[:, 0],
+            random=lambda joined, rng, size: _simulate(spec, likelihood, split(joined), rng),
             signature="(p)->()",
             observed=sample.outcome.exit[sample.subjects.last],
             dims="subject",
         )
     return model
+
+
+def _simulate(
+    spec: Specification, likelihood: CensoredLikelihood, values: Values, rng: np.random.Generator
+) -> np.ndarray:
+    """An uncensored event time for each subject, given survival to entry."""
+    sample, posterior = likelihood.sample, Posterior(spec, values, 1, likelihood, True, 0)
+    options = Options(id=spec.layout.id)
+    cohort = from_frame(posterior, sample.frame, options, is_fitted=True).cohort
+    entry = sample.outcome.entry[sample.subjects.first][None, :, None]
+    cohort = replace(cohort, given=entry) if len(sample.late_entries) else cohort
+    with np.errstate(all="ignore"):
+        return cohort.time_at(rng.standard_exponential(entry.shape)).ravel()
 
 
 def _term(extra: Extra, frame: pd.DataFrame) -> Tensor:

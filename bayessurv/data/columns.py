@@ -106,7 +106,9 @@ class Grouping:
 
     @classmethod
     def learn(cls, expressions: tuple[Expression, ...], frame: pd.DataFrame) -> "Grouping":
-        return cls(expressions, _keys(expressions, frame).unique().sort_values())
+        levels = _keys(expressions, frame).unique()
+        # The codes follow pandas's order of each column's values, which allows for mixed types.
+        return cls(expressions, levels[np.lexsort(levels.codes[::-1])])
 
     @property
     def name(self) -> str:

@@ -1,6 +1,6 @@
 """Reading a discrete-time sample, from times or from person-period rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -49,29 +49,61 @@ def read_discrete(
         if periods is None and cuts is not None:
             periods = Periods.from_cuts(cuts, closed)
         periods = periods or Periods.from_whole_times(outcome, index, name)
-        continues = np.isin(np.arange(len(index)), sample.subjects.previous)
-        sample = replace(
-            sample, outcome=periods.coarsen(outcome, censored_period, index, name, continues)
-        )
+        outcome = periods.coarsen(outcome, sample.subjects.codes, censored_period, index, name)
+        sample = replace(sample, outcome=outcome)
     else:
+        rows = PersonPeriods.find(response, data, period, id, censored_period, periods)
+        sample, periods = (
+            read(rows.at_risk, outcome_columns=rows.columns, read=rows.read),
+            rows.periods,
+        )
+        if left_out := len(data) - len(rows.at_risk):
+            note = f"{left_out:,} rows after the event left out"
+            sample = replace(sample, notes=(*sample.notes, note))
+    layout = replace(sample.layout, periods=periods, period=period, censored_period=censored_period)
+    return replace(sample, layout=layout)
+
+
+@dataclass(frozen=True)
+class PersonPeriods:
+    """Person-period rows, less those that follow their subject's event."""
+
+    at_risk: pd.DataFrame
+    periods: Periods
+    columns: list[str]  # the period, and then any fraction
+
+    @classmethod
+    def find(
+        cls,
+        response: Response,
+        data: pd.DataFrame,
+        period: str,
+        id: str | None,
+        censored_period: str,
+        periods: Periods | None = None,
+    ) -> "PersonPeriods":
         for keyword, column in (("period", period), ("id", id)):
             keyword_column(keyword, column)
         require_columns(data, [*response.columns(), period, *([id] if id else [])])
-        at_risk = _before_or_at_event(response, data, period, id)
+        at_risk = data[_before_or_at_event(response, data, period, id)]
         if periods is None:
-            values = numbers(plain(data[period][at_risk].dropna()))
-            if not len(values):
+            if not len(values := numbers(plain(at_risk[period].dropna()))):
                 raise DataError(f"{period!r} has no values.")
             periods = Periods.from_numbers(np.unique(values), period)
-        fraction = [FRACTION] if censored_period == "fraction" and FRACTION in data else []
-        reader = partial(_read_rows, periods, period, bool(fraction))
-        sample = read(data[at_risk], outcome_columns=[period, *fraction], read=reader)
-        if left_out := int((~at_risk).sum()):
-            sample = replace(
-                sample, notes=(*sample.notes, f"{left_out:,} rows after the event left out")
-            )
-    layout = replace(sample.layout, periods=periods, period=period, censored_period=censored_period)
-    return replace(sample, layout=layout)
+        has_fraction = censored_period == "fraction" and FRACTION in data
+        return cls(at_risk, periods, [period, *[FRACTION] * has_fraction])
+
+    def read(self, response: Response, frame: pd.DataFrame) -> Outcome:
+        is_event = event_indicator(response.arguments["y"].evaluate(frame))
+        start, stop = period_spans(self.periods, frame[self.columns[0]])
+        share = numbers(plain(frame[FRACTION])) if FRACTION in self.columns else np.ones(len(frame))
+        problem = f"{FRACTION!r} is not in (0, 1]"
+        refuse((share <= 0) | (share > 1), frame.index, problem, "Correct or drop those rows.")
+        unseen = (1 - share) * (stop - start)
+        # An event is known only to its period, so any time unseen in that period came before it.
+        entry = start + unseen * is_event
+        lower = np.where(is_event, entry, stop - unseen)
+        return Outcome(entry, lower, np.where(is_event, stop, np.inf))
 
 
 def period_spans(periods: Periods, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -101,19 +133,3 @@ def _before_or_at_event(
     is_event[known] = event_indicator(response.arguments["y"].evaluate(data[known]))
     first_event = when.where(is_event).groupby(data[id].to_numpy()).transform("min")
     return ~(when > first_event).to_numpy()
-
-
-def _read_rows(
-    periods: Periods, period: str, has_fraction: bool, response: Response, frame: pd.DataFrame
-) -> Outcome:
-    is_event = event_indicator(response.arguments["y"].evaluate(frame))
-    start, stop = period_spans(periods, frame[period])
-    fraction = numbers(plain(frame[FRACTION])) if has_fraction else np.ones(len(frame))
-    problem = f"{FRACTION!r} is not in (0, 1]"
-    refuse((fraction <= 0) | (fraction > 1), frame.index, problem, "Correct or drop those rows.")
-    unseen = (1 - fraction) * (stop - start)
-    # An event is known only to its period, so any time unseen in that period came before it.
-    entry = start + unseen * is_event
-    return Outcome(
-        entry, np.where(is_event, entry, stop - unseen), np.where(is_event, stop, np.inf)
-    )

@@ -45,7 +45,7 @@ class RightSide:
 
 
 def parse_formula(formula: str) -> tuple[Response, RightSide]:
-    sides = _sides(formula)
+    sides = sides_of(formula)
     if len(sides) != 2 or not all(side.strip() for side in sides):
         raise FormulaError(
             f"{formula!r} needs one ~ between the outcome and the covariates, "
@@ -56,7 +56,7 @@ def parse_formula(formula: str) -> tuple[Response, RightSide]:
 
 def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
     """The terms of a one-sided formula for a second predictor."""
-    sides = _sides(formula)
+    sides = sides_of(formula)
     if len(sides) > 2 or (len(sides) == 2 and sides[0].strip() not in ("", keyword)):
         raise FormulaError(f'{keyword}= takes a formula with no left side, such as "~ age".')
     right = _right_side(sides[-1])
@@ -65,7 +65,7 @@ def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
     return right.terms
 
 
-def _sides(formula: str) -> list[str]:
+def sides_of(formula: str) -> list[str]:
     if not isinstance(formula, str):
         raise FormulaError(f"The formula must be text, not {type(formula).__name__}.")
     return _split(mask(formula).replace("\n", " "), "~")

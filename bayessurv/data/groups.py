@@ -78,9 +78,8 @@ class Clusters:
                 "Check the column, or take its term out of the formula."
             )
         if self.slopes:
-            refuse_redundant(
-                np.column_stack(rows.columns[self.intercept :]), self.slopes.labels, None
-            )
+            columns = [column for column in rows.columns if column is not None]
+            refuse_redundant(np.column_stack(columns), self.slopes.labels, None)
         if self.intercept and strata is not None and is_nested(strata, rows.cluster):
             raise DataError(
                 f"Each stratum lies within one cluster of {name!r}, so the strata absorb the "

@@ -74,34 +74,41 @@ class Periods:
     def coarsen(
         self,
         outcome: Outcome,
+        subject: np.ndarray,
         censored_period: str,
         index: pd.Index,
         name: object,
-        continues: np.ndarray | None = None,
     ) -> Outcome:
-        """Right-censored times as what is known of them in discrete time.
-
-        `continues` marks rows that a later row of the same subject follows.
-        """
+        """Right-censored times as what is known of them in discrete time."""
         check_choice("censored_period", censored_period, ("fraction", "survived"))
-        exit, first, last = outcome.exit, self.edges[0], self.edges[-1]
-        on_open_end = (exit == last) & outcome.is_event & (self.closed == "left")
+        exit, is_event, (first, last) = outcome.exit, outcome.is_event, self.edges[[0, -1]]
+        covered = interval_labels(self.edges[[0, -1]], self.closed)[0]
         refuse(
-            (exit < first) | (exit > last) | on_open_end,
+            (exit < first) | (exit > last) | ((exit == last) & is_event & (self.closed == "left")),
             index,
-            f"{name!r} is outside the cuts, which cover {interval_labels(self.edges[[0, -1]], self.closed)[0]},",
-            f"The times run from {exit.min():g} to {exit.max():g}: widen the cuts, or censor there.",
+            f"{name!r} is outside the cuts, which cover {covered},",
+            f"Times run from {exit.min():g} to {exit.max():g}: widen the cuts, or censor there.",
         )
-        period = self.holding(exit)
+        start, stop = (self.edges[self.holding(exit) + side] for side in (0, 1))
         entry = np.where(outcome.entry > 0, np.maximum(outcome.entry, first), first)
         if censored_period == "survived":
-            entry = self._floor(entry)
             # A period that two rows share goes to the later, so that it counts once.
-            exit = np.where(
-                False if continues is None else continues, self._floor(exit), self.edges[period + 1]
+            order = np.lexsort((entry, subject))
+            is_shared = np.zeros(len(exit), bool)
+            is_shared[order[:-1]] = (np.diff(subject[order]) == 0) & (
+                entry[order[1:]] < stop[order[:-1]]
             )
-        lower = np.where(outcome.is_event, np.maximum(self.edges[period], entry), exit)
-        return Outcome(entry, lower, np.where(outcome.is_event, self.edges[period + 1], np.inf))
+            entry, exit = self._floor(entry), np.where(is_shared, start, stop)
+        else:
+            # An event is known only to its period, so its row takes the subject's time there.
+            fatal, entered = np.full((2, subject.max() + 1), np.inf)
+            fatal[subject[is_event]] = start[is_event]
+            is_within = (exit > fatal[subject]) | is_event
+            np.minimum.at(entered, subject[is_within], np.maximum(entry, start)[is_within])
+            entry = np.where(is_event, np.minimum(entry, entered[subject]), entry)
+            exit = np.maximum(np.minimum(exit, fatal[subject]), entry)
+        lower = np.where(is_event, np.maximum(start, entry), exit)
+        return Outcome(entry, lower, np.where(is_event, stop, np.inf))
 
     def expand(self, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, ...]:
         """One entry for each period that each (start, stop] touches: its row, period and share."""

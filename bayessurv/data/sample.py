@@ -15,7 +15,7 @@ from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
 from bayessurv.data.periods import Periods
 from bayessurv.data.scales import Scales
 from bayessurv.data.subjects import Subjects
-from bayessurv.errors import DataError
+from bayessurv.errors import DataError, listing
 from bayessurv.graphs import map_numbers
 
 
@@ -88,6 +88,45 @@ class Sample:
         return ", ".join(dict.fromkeys([*parts, *self.notes]))
 
 
+@dataclass(frozen=True)
+class Records:
+    """The usable rows of a table, with what does not depend on a model."""
+
+    frame: pd.DataFrame
+    outcome: Outcome
+    weights: np.ndarray
+    subjects: Subjects
+    position: np.ndarray  # in the caller's data
+    dropped: int
+
+
+def read_records(
+    response: Response,
+    data: pd.DataFrame,
+    columns: Sequence[str],
+    weights: str | None,
+    id: str | None,
+    missing: str,
+    read: Callable[[Response, pd.DataFrame], Outcome],
+) -> Records:
+    weight, subject = keyword_column("weights", weights), keyword_column("id", id)
+    columns = [*columns, *filter(None, (weights, id))]
+    require_columns(data, [*response.columns(), *columns])
+    gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
+    frame, dropped = usable_rows(data, gaps, missing)
+    position = np.flatnonzero(~np.any([gap.to_numpy() for gap in gaps.values()], axis=0))
+    outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
+    if subject is not None:
+        subjects = Subjects.link(subject.evaluate(frame), outcome.entry, outcome.exit)
+        refuse(
+            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
+            frame.index,
+            f"Follow-up goes on after the event of the same {id!r}",
+            "Keep each subject's rows up to the first event, or leave out id=.",
+        )
+    return Records(frame, outcome, frequencies(weight, frame), subjects, position, dropped)
+
+
 def read_sample(
     formula: str,
     data: pd.DataFrame,
@@ -102,31 +141,19 @@ def read_sample(
     """Check the data. `read` turns the left side, and any `outcome_columns`, into an outcome."""
     response, right = parse_formula(formula)
     shape_terms = parse_terms(shape, "shape")
-    weight, subject = keyword_column("weights", weights), keyword_column("id", id)
-    keywords = [name for name in (weights, id, *outcome_columns) if name]
-    columns = [*Encoder.needs(right, shape_terms), *keywords]
-    require_columns(data, [*response.columns(), *columns])
-    gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
-    frame, dropped = usable_rows(data, gaps, missing)
-
-    outcome, counts = read(response, frame), frequencies(weight, frame)
+    columns = [*Encoder.needs(right, shape_terms), *outcome_columns]
+    records = read_records(response, data, columns, weights, id, missing, read)
+    frame, outcome, counts = records.frame, records.outcome, records.weights
     if not counts @ outcome.is_event:
-        named = " or ".join(map(repr, response.columns("event", "upper", "y") or [weights]))
+        named = listing(
+            map(repr, filter(None, [*response.columns("event", "upper", "y"), weights]))
+        )
         raise DataError(
             f"There are no events in the data. Check the coding of {named}, "
             "and that the events have not been filtered out."
         )
     if not counts @ (outcome.midpoint - outcome.entry):
         raise DataError(f"Every time in {response.columns()[0]!r} is zero. Check that column.")
-    subjects = Subjects.one_per_row(frame.index)
-    if subject is not None:
-        subjects = Subjects.link(subject.evaluate(frame), outcome.entry, outcome.exit)
-        refuse(
-            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
-            frame.index,
-            f"Follow-up goes on after the event of the same {id!r}",
-            "Keep each subject's rows up to the first event, or leave out id=.",
-        )
     encoder = Encoder.learn(right, shape_terms, frame)
     covariates = encoder.encode(frame)
     counted = covariates if counts.all() else covariates.take(np.flatnonzero(counts))
@@ -135,6 +162,6 @@ def read_sample(
         refuse_redundant(np.asarray(counted.shape_x), encoder.shape.labels, counted.stratum)
     for group, membership in zip(encoder.groups, counted.groups, strict=True):
         group.check(membership, counted.stratum)
-    notes = (f"{dropped:,} incomplete rows dropped",) if dropped else ()
+    notes = (f"{records.dropped:,} incomplete rows dropped",) if records.dropped else ()
     layout = Layout(response, weights, id)
-    return Sample(frame, layout, encoder, covariates, outcome, counts, subjects, notes)
+    return Sample(frame, layout, encoder, covariates, outcome, counts, records.subjects, notes)

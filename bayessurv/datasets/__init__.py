@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pooch
 
 from bayessurv.errors import check_choice
 
@@ -22,6 +21,8 @@ class _Remote:
     read: Callable[[str], pd.DataFrame]
 
     def load(self) -> pd.DataFrame:
+        import pooch  # in a notebook with no widgets, importing it warns
+
         name, folder = Path(self.path).name, os.environ.get("BAYESSURV_DATA")
         if folder and (local := Path(folder, name)).exists():
             # Left to pooch, a file that fails the check would be overwritten.

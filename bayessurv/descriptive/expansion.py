@@ -47,7 +47,7 @@ def person_period(
     rows = read_follow_up(response, right, data, weights, id, missing)
     name, index = time_name(response), rows.frame.index
     periods = rows.periods(cuts, closed, name)
-    coarse = periods.coarsen(rows.outcome, censored_period, index, name, same_as_next(rows.subject))
+    coarse = periods.coarsen(rows.outcome, rows.subject, censored_period, index, name)
     row, period, fraction = periods.expand(coarse.entry, coarse.exit)
     refuse(
         np.isin(np.arange(len(index)), row[same_as_next(rows.subject[row], period)]),

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import frequencies, keyword_column, refuse, require_columns, usable_rows
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.edges import Cuts
-from bayessurv.data.formula import Response, RightSide, _sides, parse_formula
-from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
+from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of
+from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.periods import Periods
-from bayessurv.data.subjects import Subjects
+from bayessurv.data.sample import read_records
 from bayessurv.errors import DataError, FormulaError
 
 
@@ -65,7 +64,7 @@ def time_name(response: Response) -> str:
 
 
 def read_formula(formula: str, kind: str = "Surv") -> tuple[Response, RightSide]:
-    response, right = parse_formula(formula if len(_sides(formula)) > 1 else f"{formula} ~ 1")
+    response, right = parse_formula(formula if len(sides_of(formula)) > 1 else f"{formula} ~ 1")
     if response.kind == "Interval":
         raise FormulaError(
             "Interval(...) does not say who was at risk when, so it cannot be tabulated. Write "
@@ -89,20 +88,7 @@ def read_follow_up(
     outcome_columns: Sequence[str] = (),
     read: Callable[[Response, pd.DataFrame], Outcome] = read_outcome,
 ) -> FollowUp:
-    weight, subject = keyword_column("weights", weights), keyword_column("id", id)
-    columns = [*Encoder.needs(right, ()), *filter(None, (weights, id, *outcome_columns))]
-    require_columns(data, [*response.columns(), *columns])
-    gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
-    frame, _ = usable_rows(data, gaps, missing)
-    position = np.flatnonzero(~np.any([gap.to_numpy() for gap in gaps.values()], axis=0))
-    outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
-    if subject is not None:
-        subjects = Subjects.link(subject.evaluate(frame), outcome.entry, outcome.exit)
-        refuse(
-            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
-            frame.index,
-            f"Follow-up goes on after the event of the same {id!r}",
-            "Keep each subject's rows up to the first event, or leave out id=.",
-        )
-    rows = FollowUp(frame, outcome, frequencies(weight, frame), subjects.codes, position)
-    return rows.take(np.lexsort((outcome.entry, subjects.codes)))
+    columns = [*Encoder.needs(right, ()), *outcome_columns]
+    found = read_records(response, data, columns, weights, id, missing, read)
+    rows = FollowUp(found.frame, found.outcome, found.weights, found.subjects.codes, found.position)
+    return rows.take(np.lexsort((rows.outcome.entry, rows.subject)))

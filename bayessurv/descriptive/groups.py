@@ -26,11 +26,7 @@ class Groups:
         if not expressions:
             return cls(np.zeros(len(frame), np.int64), pd.DataFrame(index=range(1)), ["All"])
         distinct = tuple({str(e): e for e in expressions}.values())
-        try:
-            grouping = Grouping.learn(distinct, frame)
-        except TypeError:  # levels such as 1 and "unknown" have no order but that of their text
-            keys = pd.MultiIndex.from_arrays([e.evaluate(frame) for e in distinct]).unique()
-            grouping = Grouping(distinct, keys[np.argsort([str(key) for key in keys])])
+        grouping = Grouping.learn(distinct, frame)
         return cls(grouping.codes(frame), grouping.levels.to_frame(index=False), grouping.labels)
 
     def __len__(self) -> int:

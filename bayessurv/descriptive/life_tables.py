@@ -1,16 +1,13 @@
 """Life tables."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayessurv.data.columns import keyword_column, numbers, require_columns
-from bayessurv.data.discrete import FRACTION, _before_or_at_event, _read_rows
+from bayessurv.data.discrete import PersonPeriods
 from bayessurv.data.edges import Cuts
-from bayessurv.data.expressions import plain
 from bayessurv.data.formula import Response, RightSide
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
@@ -24,7 +21,7 @@ from bayessurv.descriptive.follow_up import (
 )
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.product_limit import greenwood
-from bayessurv.errors import DataError, FormulaError, check_choice
+from bayessurv.errors import FormulaError, check_choice
 
 _MOST_EXPANDED = 2_000_000  # person-periods in memory at once
 
@@ -101,11 +98,11 @@ class _Spans:
     ) -> "_Spans":
         outcome, index = rows.outcome, rows.frame.index
         # A subject counts once in a period; or by fractions, once in each group it was in.
-        keys = (group,) if censored_period == "fraction" else ()
-        shared = np.roll(outcome.entry, -1) < periods.edges[periods.holding(outcome.exit) + 1]
-        shared &= same_as_next(rows.subject, *keys)
-        whole = periods.coarsen(outcome, "survived", index, name, shared)
-        known = periods.coarsen(outcome, censored_period, index, name, shared)
+        subject = rows.subject
+        if censored_period == "fraction":
+            subject = np.unique(subject * (group.max() + 1) + group, return_inverse=True)[1]
+        whole = periods.coarsen(outcome, subject, "survived", index, name)
+        known = periods.coarsen(outcome, subject, censored_period, index, name)
         first, end = (np.searchsorted(periods.edges, t) for t in (whole.entry, whole.exit))
         return cls(known, first, end)
 
@@ -132,17 +129,11 @@ def _read_person_periods(
     id: str | None,
     missing: str,
 ) -> tuple[FollowUp, Periods]:
-    for keyword, column in (("period", period), ("id", id)):
-        keyword_column(keyword, column)
-    require_columns(data, [*response.columns(), period, *([id] if id else [])])
-    data = data[_before_or_at_event(response, data, period, id)]
-    if not len(values := numbers(plain(data[period].dropna()))):
-        raise DataError(f"{period!r} has no values.")
-    periods = Periods.from_numbers(np.unique(values), period)
-    fraction = [FRACTION] if censored_period == "fraction" and FRACTION in data else []
-    read = partial(_read_rows, periods, period, bool(fraction))
-    rows = read_follow_up(response, right, data, weights, id, missing, [period, *fraction], read)
-    return rows.counted(), periods
+    found = PersonPeriods.find(response, data, period, id, censored_period)
+    rows = read_follow_up(
+        response, right, found.at_risk, weights, id, missing, found.columns, found.read
+    )
+    return rows.counted(), found.periods
 
 
 def _tabulate(

@@ -5,6 +5,7 @@ Surviving the share f of a period then has probability (1 - p)^f, under any link
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -22,7 +23,7 @@ from bayessurv.hazards.curve import Curve, Hazard
 from bayessurv.hazards.duration import DURATIONS
 from bayessurv.hazards.links import LINKS, Link
 from bayessurv.hazards.piecewise import Steps, locate
-from bayessurv.hazards.proportional import Multiplied
+from bayessurv.hazards.proportional import with_levels
 from bayessurv.priors.parameters import Parameter
 
 
@@ -110,7 +111,7 @@ class DiscreteTime(Hazard):
         if not self.is_proportional:
             return _AcrossPeriods(self.link, self.edges, levels, rows, eta, ancillaries)
         log_widths = pt.log(pt.diff(self.edges))[pt.arange(levels.shape[0]) % count]
-        return Multiplied(Steps(self.edges, levels - log_widths[:, None], rows), eta)
+        return with_levels(partial(Steps, self.edges, rows), levels - log_widths[:, None], eta)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         duration = DURATIONS[self.duration]
@@ -137,7 +138,8 @@ class DiscreteTime(Hazard):
         if self.periods.is_numbered:
             yield f"Periods: {self.edges[1]:g} to {self.edges[-1]:g}"
         else:
-            yield f"Cuts: {listing(edge_labels(self.edges), 61)}, closed on the {self.periods.closed}"
+            cuts = listing(edge_labels(self.edges), 61)
+            yield f"Cuts: {cuts}, closed on the {self.periods.closed}"
 
     def residual_variance(self, values: Values) -> float | None:
         return self.link.residual_variance

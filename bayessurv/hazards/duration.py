@@ -53,7 +53,7 @@ def _powers(_: Sample, periods: Periods) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _MeanDuration:
+class MeanDuration:
     means: Tensor  # (stratum, coefficient)
 
     def __call__(self, values: Values) -> Tensor:
@@ -69,7 +69,7 @@ def _cubic(sample: Sample, _: Periods, powers: np.ndarray, level: float) -> tupl
     scale = np.linalg.norm(root, axis=1)
     correlation = block_diag(*[root @ root.T / np.outer(scale, scale)] * strata)
     slopes = Parameter.normal("baseline", labels, 0.0, np.tile(scale, strata) * predictor.WEAK)
-    anchor = _MeanDuration(block_diag(*[powers.mean(axis=0)] * strata))
+    anchor = MeanDuration(block_diag(*[powers.mean(axis=0)] * strata))
     note = f"for the average period, {predictor.AT_CENTRE}"
     return (
         replace(slopes, correlation=correlation, note="and independent on orthogonal polynomials"),

@@ -80,7 +80,7 @@ class Frailty:
     def parameter(self, sample: Sample, unit: float, overridden: Collection[str]) -> Parameter:
         name, effects = self.clusters.grouping.name, self.clusters.effects
         means, units = self.scales(sample)
-        sds = (f"{'var' if self.is_gamma else 'sd'}({name})",)
+        sds: tuple[str, ...] = (f"{'var' if self.is_gamma else 'sd'}({name})",)
         if not self.is_intercept:
             sds = tuple(f"sd({name})[{effect}]" for effect in effects)
         pairs = tuple(f"corr({name})[{a}, {b}]" for a, b in combinations(effects, 2))
@@ -107,7 +107,7 @@ class Frailty:
         # their origin does not matter. A user's prior is for the intercept that is reported.
         is_centred = not {sds[0], *pairs, self.spread} & set(overridden)
         note = "at the mean of the covariates" if is_centred and self.clusters.intercept else ""
-        return replace(parameter, finish=_Reported(tuple(-means * is_centred)), note=note)
+        return replace(parameter, finish=Reported(tuple(-means * is_centred)), note=note)
 
     def scales(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """The centre and the unit of what multiplies each effect."""
@@ -120,7 +120,7 @@ class Frailty:
 
 
 @dataclass(frozen=True)
-class _Reported:
+class Reported:
     """From sds and partial correlations, which are always valid, to sds and correlations."""
 
     moves: tuple[Tensor, ...]  # of the intercept, by each effect
@@ -145,6 +145,6 @@ def frailties_of(groups: tuple[Clusters, ...], family: str) -> tuple[Frailty, ..
     check_choice("frailty_family", family, ("lognormal", "gamma"))
     if family == "gamma" and not (groups and all(group.slopes is None for group in groups)):
         raise FormulaError(
-            'frailty_family="gamma" needs a (1 | g) term in the formula, and takes no random slopes.'
+            'frailty_family="gamma" needs a (1 | g) term, and takes no random slopes.'
         )
     return tuple(Frailty(g.key, len(g.effects), family == "gamma", g) for g in groups)

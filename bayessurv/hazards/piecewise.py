@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,7 +15,7 @@ from bayessurv.graphs import Tensor, Values
 from bayessurv.graphs.functions import lookup
 from bayessurv.hazards import cuts, predictor
 from bayessurv.hazards.curve import Curve
-from bayessurv.hazards.proportional import ProportionalHazard
+from bayessurv.hazards.proportional import ProportionalHazard, with_levels
 from bayessurv.priors.parameters import Parameter
 
 
@@ -29,8 +30,8 @@ def locate(starts: Tensor, t: Tensor, rows: Covariates) -> tuple[Tensor, Tensor]
 @dataclass(frozen=True)
 class Steps(Curve):
     edges: Tensor
-    levels: Tensor
     rows: Covariates
+    levels: Tensor
 
     def log_hazard(self, t: Tensor) -> Tensor:
         return lookup(self.levels, locate(self.edges[:-1], t, self.rows)[0])
@@ -60,8 +61,9 @@ class PiecewiseBaseline(ProportionalHazard):
         count = min(round(2 * sample.scales.events ** (1 / 3)), 30)
         return cls(cuts.choose_cuts(sample, wanted, max(count, 1)))
 
-    def baseline(self, values: Values, rows: Covariates) -> Curve:
-        return Steps(self.edges, values["baseline"], rows)
+    def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
+        log_ratio = predictor.linear_predictor(values, rows, shift)
+        return with_levels(partial(Steps, self.edges, rows), values["baseline"], log_ratio)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         labels = tuple(f"baseline{label}" for label in interval_labels(self.edges, "right"))

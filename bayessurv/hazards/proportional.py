@@ -1,10 +1,11 @@
 """Proportional hazards: covariates multiply a baseline hazard."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
@@ -37,15 +38,18 @@ class Multiplied(Curve):
         return self.base.time_at(pt.exp(pt.log(cumulative_hazard) - self.log_ratio))
 
 
+def with_levels(baseline: Callable[[Tensor], Curve], levels: Tensor, log_ratio: Tensor) -> Curve:
+    """A baseline that is linear in exp(levels), times the hazard ratio.
+
+    Levels are for covariates of zero, which may lie so far from the data that exp(levels) and the
+    ratio would each overflow. Moving the highest level into the ratio keeps both in range.
+    """
+    top = disconnected_grad(levels.max(axis=0))
+    return Multiplied(baseline(levels - top), log_ratio + top)
+
+
 class ProportionalHazard(Hazard):
     """h(t) = h0(t) exp(x b)."""
-
-    @abstractmethod
-    def baseline(self, values: Values, rows: Covariates) -> Curve: ...
-
-    def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
-        log_ratio = predictor.linear_predictor(values, rows, shift)
-        return Multiplied(self.baseline(values, rows), log_ratio)
 
     def effects(self, values: Values) -> dict[str, np.ndarray]:
         return {"hazard ratio": np.exp(values["beta"])}
@@ -59,7 +63,7 @@ class ProportionalHazard(Hazard):
 
 
 @dataclass(frozen=True)
-class _LogHazardAt:
+class LogHazardAt:
     family: Family
     time: Tensor
 
@@ -72,8 +76,9 @@ class _LogHazardAt:
 class ParametricBaseline(ProportionalHazard):
     family: Family
 
-    def baseline(self, values: Values, rows: Covariates) -> Curve:
-        return predictor.family_curve(self.family, values, rows)
+    def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
+        base = predictor.family_curve(self.family, values, rows)
+        return Multiplied(base, predictor.linear_predictor(values, rows, shift))
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         # The intercept's meaning depends on the unit of time, so its prior is for a typical time.
@@ -82,7 +87,7 @@ class ParametricBaseline(ProportionalHazard):
             sample,
             np.log(sample.scales.rate),
             predictor.WEAK,
-            anchors=(_LogHazardAt(self.family, time),) if has_shape else (),
+            anchors=(LogHazardAt(self.family, time),) if has_shape else (),
             note=f"for the log hazard at time {time:.4g}, " * has_shape + predictor.AT_CENTRE,
         )
         return *predictor.slopes(sample), *predictor.ancillaries(self.family, sample), intercept

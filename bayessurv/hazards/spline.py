@@ -17,7 +17,7 @@ from bayessurv.graphs.functions import lookup
 from bayessurv.hazards import cuts, predictor
 from bayessurv.hazards.curve import Curve
 from bayessurv.hazards.piecewise import locate
-from bayessurv.hazards.proportional import ProportionalHazard
+from bayessurv.hazards.proportional import ProportionalHazard, with_levels
 from bayessurv.priors.parameters import Parameter
 
 _DEGREE = 3
@@ -68,11 +68,14 @@ class SplineBaseline(ProportionalHazard):
             table[-1] = 0
         return cls(knots, tuple(taylor))
 
-    def baseline(self, values: Values, rows: Covariates) -> Curve:
-        draws = values["baseline"].shape[1]
-        weights = pt.exp(values["baseline"]).reshape((-1, self.taylor[0].shape[1], draws))
-        tables = tuple((table @ weights).reshape((-1, draws)) for table in self.taylor)
-        return _Polynomials(self.knots, tables, rows)
+    def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
+        def baseline(levels: Tensor) -> Curve:
+            weights = pt.exp(levels).reshape((-1, self.taylor[0].shape[1], levels.shape[1]))
+            tables = ((table @ weights).reshape((-1, levels.shape[1])) for table in self.taylor)
+            return _Polynomials(self.knots, tuple(tables), rows)
+
+        log_ratio = predictor.linear_predictor(values, rows, shift)
+        return with_levels(baseline, values["baseline"], log_ratio)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         weights = cuts.spline_weights(sample, self.taylor[0].shape[1], np.log(sample.scales.rate))

@@ -66,13 +66,13 @@ class LogDensity:
         self.parameters, self.likelihood, self.effects = parameters, likelihood, effects
         self.size = sum(len(p.labels) for p in parameters) + sum(plan.size for plan in effects)
         self.cost = len(likelihood.row_units) * likelihood.cells_per_row
-        self.plans = (*(parameter.plan() for parameter in parameters), *effects)
+        self.plans: Plans = (*(parameter.plan() for parameter in parameters), *effects)
         self._with_prior, self._held = with_prior, np.empty(0)
         self._forward = Bound(_forward, self.plans)
         self._backward = Bound(_backward, self.plans, float(with_prior))
 
     def leading(self, size: int, held: np.ndarray | None = None) -> "LogDensity":
-        """The density over the first coordinates, with the others held fixed: by default at zero."""
+        """The density over the first coordinates, with the others held, by default at zero."""
         part = copy.copy(self)
         part.size, part._held = size, np.zeros(self.size - size) if held is None else held
         return part

@@ -110,7 +110,7 @@ class Linearizer:
         own, coarser = groups[position], groups[:position]
         means, units = frailty.scales(self._sample)
         effects = pilot.values[own.key].reshape(-1, frailty.width)
-        effects = np.column_stack(matrices.apply(matrices.shear(means), list(effects.T)))
+        effects = np.column_stack(matrices.apply(matrices.shear(list(means)), list(effects.T)))
         # Effects nested in this one are defined later, so to it they are noise.
         nested = [
             (other, group)

@@ -73,8 +73,7 @@ class Proposal:
         points = rng.standard_normal((len(parts[0].centre), count))
         for number, part in enumerate(parts):
             chosen = which == number
-            # Using as many random numbers whatever is chosen keeps a rounding error, as from a
-            # change of units, from altering every later draw.
+            # With a fixed use of random numbers, a rounding error cannot alter every later draw.
             stretch = np.sqrt(part.df / rng.chisquare(part.df, count)[chosen])
             points[:, chosen] = part.centre[:, None] + part.root @ points[:, chosen] * stretch
         return points, logsumexp([part.log_density(points) for part in parts], axis=0)

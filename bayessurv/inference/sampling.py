@@ -73,7 +73,7 @@ class _Run:
         finer = density.likelihood.accurate_at(extremes(draws.values), 2 * _QUADRATURE_ERROR)
         if finer is density.likelihood:
             return draws
-        self._tuned = finer and (LogDensity(self.parameters, finer), whitening, tuned)
+        self._tuned = (LogDensity(self.parameters, finer), whitening, tuned) if finer else None
         return self.by_independence(settings)
 
     def by_nuts(self, settings: Settings) -> Draws:
@@ -114,7 +114,7 @@ def integrate(
     reach = 3.5 * np.eye(density.size)[:, -8:]  # the last axes move the frailty's sd
     values, _ = density.constrain(whitening.position(np.hstack([reach, -reach])))
     accurate = marginal.accurate_at(values, _QUADRATURE_ERROR)
-    return accurate and (LogDensity(parameters, accurate), whitening)
+    return (LogDensity(parameters, accurate), whitening) if accurate else None
 
 
 def whiten(density: LogDensity) -> Whitening:

@@ -110,7 +110,7 @@ class IntegratedLikelihood(Likelihood):
 
 
 def extremes(values: Values) -> Values:
-    """The draws at which each of the last parameters, the frailty's among them, is least and most."""
+    """The draws at the extremes of each of the last parameters, the frailty's among them."""
     stacked = np.concatenate([value for name, value in values.items() if name != "extra"])[-8:]
     draws = np.unique([stacked.argmin(axis=1), stacked.argmax(axis=1)])
     return {name: value[:, draws] for name, value in values.items()}
@@ -142,7 +142,7 @@ def _peaks(
     log_joint: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method by parabolas through three points, for every cluster and draw at once."""
-    centre, scale, reach, last = np.zeros(shape), np.full(shape, 0.3), 2.0, 0.0
+    centre, scale, reach, last = (np.full(shape, value) for value in (0.0, 0.3, 2.0, 0.0))
     for _ in range(60):
         left, middle, right = log_joint(centre + scale * _PROBES)
         slope, bend = (right - left) / scale, 4 * (2 * middle - left - right) / scale**2

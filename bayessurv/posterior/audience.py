@@ -38,7 +38,7 @@ class Options:
         keyword_column("id", self.id)
         if self.clock == "ahead" and self.given is None:
             raise ValueError('clock="ahead" counts from given=, so pass a time or a column for it.')
-        if np.ndim(self.given):
+        if pd.api.types.is_list_like(self.given):
             raise ValueError("given= takes one time, or the name of a column of times.")
 
 
@@ -168,7 +168,7 @@ def _check_paths(
                 refuse(
                     is_later & (column != column[subjects.previous]),
                     index,
-                    "There is no marginal curve along a path on which a random slope's covariate changes, as",
+                    "A marginal curve needs a random slope's covariate to stay put, but it changes",
                     'Pass frailty="new", whose posterior mean survival is the marginal survival.',
                 )
 

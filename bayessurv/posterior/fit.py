@@ -1,6 +1,7 @@
 """A model's draws, and the way into everything that can be asked of them."""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import xarray as xr
 from bayessurv.errors import check_choice
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior import heterogeneity, requests
+from bayessurv.posterior import comparison, heterogeneity, requests, saving, views
 from bayessurv.posterior.audience import Options
+from bayessurv.posterior.checks import Checks
 from bayessurv.posterior.estimate import Estimate
+from bayessurv.posterior.figures import FitPlots
 from bayessurv.posterior.pointwise import robust_sd
 from bayessurv.posterior.prediction import Prediction, Seed
 from bayessurv.posterior.specification import Specification
@@ -146,8 +149,32 @@ class Fit:
         return requests.standardize(self._posterior, at, over, Options(**options))
 
     def baseline(self, *, frailty: str = "typical", **options: Any) -> Prediction:
-        """Predictions with every covariate at zero, for each stratum. Options are as for `predict`."""
+        """Predictions with every covariate at zero, by stratum. Options are as for `predict`."""
         return requests.baseline(self._posterior, Options(frailty=frailty, **options))
+
+    @property
+    def check(self) -> Checks:
+        """Checks of the model against its data, and of the sampler."""
+        return Checks(self._posterior)
+
+    @property
+    def plot(self) -> FitPlots:
+        """Plots of the parameters."""
+        return FitPlots(self)
+
+    def loo(self, cluster: str | None = None) -> Any:
+        """Leave-one-out cross-validation by subject, or by the clusters of a column."""
+        return comparison.loo(self._posterior, cluster)
+
+    def save(self, path: str | PathLike[str], *, include_data: bool = False) -> None:
+        """Write one netCDF file, which `bayessurv.load` and ArviZ both open.
+
+        The subjects' rows and the clusters' effects are stored only with `include_data`.
+        """
+        saving.save(self._posterior, self.idata, path, include_data)
+
+    def _repr_html_(self) -> str:
+        return views.fit_html(self)
 
 
 def _rounded(value: float) -> str:

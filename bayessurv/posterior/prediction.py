@@ -21,6 +21,15 @@ type Times = float | Sequence[float] | np.ndarray
 type Seed = int | np.random.Generator | None
 type _Curves = Cohort | Populations
 
+_CONSTANT = (
+    "predict with constant_hazard=True, to take the hazard as constant within each period and "
+    "after the last."
+)
+_OFFERED = (
+    "survival, incidence, hazard, cumulative_hazard, density, quantile, median, mean, rmst, "
+    "time_lost, simulate or events"
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
@@ -56,7 +65,7 @@ class Prediction:
         return self._over_time("cumulative hazard", times, lambda c, t: c.cumulative_hazard(t))
 
     def hazard(self, times: Times) -> Estimate:
-        """The event rate. In discrete time, the probability in the period, for one who reaches it."""
+        """The event rate. In discrete time, the chance in the period, for one who reaches it."""
 
         def hazard(curves: _Curves, t: np.ndarray) -> np.ndarray:
             if (period := self._period(curves, t)) is None:
@@ -174,8 +183,9 @@ class Prediction:
             needed = np.unique(np.append(needed, [] if given is None else given))
             is_cut = np.isclose(periods.elapsed(needed), periods.elapsed(needed).round(), 0, 1e-9)
             if len(stray := needed[~is_cut | (needed > periods.edges[-1] * (1 + 1e-12))]):
+                named = listing(f"{time:g}" for time in stray)
                 raise DataError(
-                    f"A discrete-time model knows nothing of the time {listing(f'{t:g}' for t in stray)}. "
+                    f"A discrete-time model knows nothing of the time {named}. "
                     f"Use {listing(edge_labels(periods.edges), 15)}, or {_CONSTANT}"
                 )
         return asked
@@ -240,10 +250,6 @@ class Prediction:
             clock=self._options.clock,
             posterior=self._posterior,
         )
-
-
-_CONSTANT = "predict with constant_hazard=True, to take the hazard as constant within each period and after the last."
-_OFFERED = "survival, incidence, hazard, cumulative_hazard, density, quantile, median, mean, rmst, time_lost, simulate or events"
 
 
 def _not_offered(name: str) -> NoReturn:

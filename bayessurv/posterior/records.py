@@ -17,14 +17,14 @@ from bayessurv.data.periods import Periods
 from bayessurv.data.sample import Layout
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.discrete import DiscreteTime
-from bayessurv.hazards.duration import _MeanDuration
+from bayessurv.hazards.duration import MeanDuration
 from bayessurv.hazards.families import FAMILIES
 from bayessurv.hazards.family import Family
-from bayessurv.hazards.frailty import Frailty, _Reported
+from bayessurv.hazards.frailty import Frailty, Reported
 from bayessurv.hazards.links import LINKS, Link
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import MeanEffect
-from bayessurv.hazards.proportional import ParametricBaseline, _LogHazardAt
+from bayessurv.hazards.proportional import LogHazardAt, ParametricBaseline
 from bayessurv.hazards.shifted import ShiftedTime
 from bayessurv.hazards.spline import SplineBaseline
 from bayessurv.inference.diagnostics import Diagnostics
@@ -101,8 +101,8 @@ RECORDS = (
     Record.of("random_walk", RandomWalk, "scale df"),
     Record.of("smoothing", Smoothing, "prior stratum position"),
     Record.of("mean_effect", MeanEffect, "slopes means"),
-    Record.of("mean_duration", _MeanDuration, "means"),
-    Record.of("log_hazard_at", _LogHazardAt, "family time"),
-    Record.of("reported_spread", _Reported, "moves"),
+    Record.of("mean_duration", MeanDuration, "means"),
+    Record.of("log_hazard_at", LogHazardAt, "family time"),
+    Record.of("reported_spread", Reported, "moves"),
 )
 CODEC = Codec((*VALUES, *RECORDS))

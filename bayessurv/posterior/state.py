@@ -1,7 +1,7 @@
 """Draws, with the model that they are of and, if it is at hand, its data."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,7 +47,8 @@ class Posterior:
             spec, spec.from_dataset(draws), draws.sizes["chain"], likelihood, is_prior, divergences
         )
         if diagnostics is not None:
-            vars(posterior)["diagnostics"] = diagnostics  # the sampler has just computed them
+            in_order = replace(diagnostics, table=diagnostics.table.loc[spec.labels])
+            vars(posterior)["diagnostics"] = in_order  # the sampler has just computed them
         return posterior
 
     @cached_property
@@ -91,7 +92,7 @@ class Posterior:
         return self.likelihood(purpose).sample
 
     def effects(self, frailty: Frailty) -> np.ndarray:
-        """The clusters' effects. If they were integrated out, they are drawn at the first request."""
+        """The clusters' effects. If they were integrated out, they are drawn when first needed."""
         if frailty.key in self.values:
             return self.values[frailty.key]
         if frailty.key not in self._effects:

@@ -133,9 +133,10 @@ class Parameter:
         low, high = self.bounds[element] if self.bounds else (0, np.inf)
         if (self.bounds or self.positive) and prior.reaches_outside(low, high):
             kind = "positive" if high == np.inf else f"between {low} and {high}"
+            limits = f"lower={low}" if high == np.inf else f"lower={low}, upper={high}"
             raise ValueError(
                 f"{label!r} is {kind}, but {prior} is not. Use a distribution that is, "
-                f"such as TruncatedNormal with lower={low}{'' if high == np.inf else f', upper={high}'}."
+                f"such as TruncatedNormal with {limits}."
             )
         return prior
 

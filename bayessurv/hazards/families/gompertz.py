@@ -3,14 +3,17 @@
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Tensor
+from bayessurv.graphs.functions import log
 from bayessurv.hazards.family import Ancillary, Family
 
 
 def cumulative_hazard(t: Tensor, shape: Tensor) -> Tensor:
+    # As one exponential, it joins the linear predictor's before either can overflow.
     growth = shape * t
     is_flat = pt.abs(growth) < 1e-5
-    safe = pt.switch(is_flat, 1.0, growth)
-    return t * pt.switch(is_flat, 1 + growth / 2 * (1 + growth / 3), pt.expm1(safe) / safe)
+    size = pt.abs(pt.switch(is_flat, 1.0, growth))
+    log_mean = pt.maximum(growth, 0) + pt.log(-pt.expm1(-size) / size)
+    return pt.exp(log(t) + pt.switch(is_flat, growth / 2 * (1 + growth / 12), log_mean))
 
 
 FAMILY = Family(

@@ -1,4 +1,4 @@
-"""What follows from a cumulative hazard: quantiles and areas, in closed form where it is stepwise."""
+"""What follows from a cumulative hazard: quantiles and areas, exactly where it is stepwise."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -139,7 +139,7 @@ class Curves(ABC):
         return t0 + np.where(target > h0, (target - h0) / (h1 - h0), 0) * (t1 - t0)
 
     def _search(self, target: np.ndarray) -> np.ndarray:
-        """False position on log H against log t, which is nearly a line, with bisection as a guard."""
+        """False position on log H against log t, which is nearly a line, guarded by bisection."""
         start, scale = self.timeline.start, self.timeline.scale
 
         def time(y: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ class Cohort(Curves):
         return np.maximum(self.inner.time_at(target + self._spent), self.given) - self.offset
 
     def restricted_mean(self, horizons: np.ndarray) -> np.ndarray:
-        begin, alive = self._begin, 1.0
+        begin, alive = self._begin, np.ones(1)
         if self.given is None and np.isinf(self.timeline.start):
             alive = self.inner.survival(begin)
         ends = [horizon + self.offset for horizon in horizons]

@@ -92,7 +92,7 @@ class RowCurves(Curves):
 
     @cached_property
     def _hazard_ratios(self) -> np.ndarray | None:
-        """Each row's hazard over the first row's, if that is constant. It saves most of the work."""
+        """Each row's hazard over the first row's, if that is constant over time."""
         rows = self.covariates
         is_common = rows.stratum is None and rows.history is None and len(rows.x) > 1
         if not is_common or self.hazard.hazard_power(self.values, rows) is None:
