@@ -54,7 +54,7 @@ def measure(name: str, side: str, once: bool) -> tuple[str, float]:
             firsts = f"{cold[0]:.2f} | {warm[0]:.2f}"
     seconds, ess = (median(column) for column in zip(*repeats, strict=True))
     rate = median(ess / seconds for seconds, ess in repeats)
-    return f"{side} | {firsts} | {seconds:.2f} | {ess:,.0f} | {rate:,.0f}", rate
+    return f"{side} | {firsts} | {seconds:.2f} | {ess:,.0f} | {rate:,.1f}", rate
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from bayessurv.builders.model import Model
 
 X = [f"x{i}" for i in range(10)]
 SIMULATED = f"Surv(time, event) ~ {' + '.join(X)}"
+MONTHS = [0.0, 1, 6, 12, 24, 61]
 ROSSI = ["fin", "age", "race", "wexp", "mar", "paro", "prio"]
 
 
@@ -36,6 +37,17 @@ JOBS = {
         lambda: baselines.simulate(20_000, 10, seed=2027),
         lambda data: bsv.Cox(SIMULATED, data),
         lambda data: baselines.piecewise(data, X),
+    ),
+    "guatemala": Job(
+        "Cloglog with frailty, Guatemala, 851 mothers",
+        lambda: bsv.datasets.load("guatemala").rename(columns={"death": "event"}),
+        lambda data: bsv.DiscreteHazard(
+            "Surv(time, event) ~ sex + mage + (1 | momid)",
+            data,
+            cuts=MONTHS,
+            censored_period="survived",
+        ),
+        lambda data: baselines.cloglog_frailty(data, ["sex", "mage"], MONTHS, "momid"),
     ),
     "weibull": Job(
         "Weibull AFT, 100,000 x 10",

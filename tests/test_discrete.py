@@ -267,3 +267,14 @@ def test_bad_input(formula, options, message):
     data = pd.DataFrame({"id": [1, 1, 2], "t": [1, 1, 3], "y": [0, 0, 1]})
     with pytest.raises((bsv.DataError, bsv.FormulaError), match=message):
         bsv.DiscreteHazard(formula, data, **options)
+
+
+def test_periods_are_found_despite_rounding_and_none_comes_before_the_first():
+    data = pd.DataFrame({"time": [0.1, 0.5, 0.75, 2], "k": [0, 1, 2, 2], "event": [0, 1, 1, 0]})
+    model = bsv.DiscreteHazard("Surv(time, event) ~ 1", data, cuts=[0, 0.7, 0.8, 2.5], link="logit")
+    ahead = inject(model, baseline=[-1, 0, 1]).baseline(given=0.7, clock="ahead")
+    assert_allclose(numbers(ahead.hazard([0, 0.1])), expit([0, 1]))
+    numbered = bsv.DiscreteHazard("Surv(k, event) ~ 1", data, link="logit")
+    assert_allclose(
+        numbers(inject(numbered, baseline=0).baseline().density([0, 1, 2])), [0, 0.5, 0.25]
+    )

@@ -95,8 +95,13 @@ def test_standardising_counts_subjects_by_their_weights_and_not_their_rows():
         }
     )
     model = bsv.Cox("Surv(a, b, e) ~ x", data, baseline="exponential", id="id", weights="w")
-    survival = inject(model, Intercept=0, beta=np.log(3)).standardize().survival(1)
-    assert numbers(survival) == pytest.approx((np.exp(-1) + 3 * np.exp(-3)) / 4)
+    result = inject(model, Intercept=0, beta=np.log(3))
+    for over in (None, data):
+        survival = result.standardize(over=over).survival(1)
+        assert numbers(survival) == pytest.approx((np.exp(-1) + 3 * np.exp(-3)) / 4)
+    assert numbers(result.predict(id="id").events(1000)) == 4
+    with pytest.raises(bsv.DataError, match="each would count as a subject"):
+        result.predict().events(1000)
 
 
 def test_extrapolation_is_marked():

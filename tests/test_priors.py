@@ -116,3 +116,26 @@ def test_the_density_integrates_the_chosen_prior_with_its_jacobian(rossi):
 def test_bad_priors(rossi, priors, message):
     with pytest.raises(ValueError, match=message):
         bsv.AFT(ROSSI, rossi, priors=priors())
+
+
+@pytest.mark.parametrize(
+    ("builder", "terms", "options"),
+    [
+        (bsv.Cox, "age * fin", {}),
+        (bsv.Cox, "I(age**2) + age", {}),
+        (bsv.Cox, "age + age:fin + strata(fin)", {}),
+        (bsv.AFT, "age * prio * C(wexp)", {"shape": "~ age * fin"}),
+    ],
+)
+def test_priors_of_products_and_powers_do_not_depend_on_the_origin(rossi, builder, terms, options):
+    curves = []
+    for data in (rossi, rossi.assign(age=20000 + 10 * rossi.age)):
+        prior = builder(f"Surv(week, arrest) ~ {terms}", data, **options).sample_prior(20, 0)
+        curves.append(prior.predict(data.head(9)).survival(30).draws)
+    assert_allclose(*curves, atol=1e-5)
+
+
+def test_an_interaction_with_a_calendar_year_survives_the_prior(rossi):
+    model = bsv.Cox("Surv(week, arrest) ~ year * fin", rossi.assign(year=1950 + rossi.age))
+    estimate, se = model.mle().summary().loc["year:fin"]
+    assert fit(model).summary()["mean"]["year:fin"] == pytest.approx(estimate, abs=0.3 * se)

@@ -75,5 +75,7 @@ def test_pymc_can_draw_event_times_from_the_built_model(rossi):
         "Surv(a, week, arrest) ~ 1", rossi.assign(a=0.5), family="exponential", priors=priors
     )
     trace = pm.sample_prior_predictive(50, model=model.build(), random_seed=1)
+    with pytest.raises(ValueError, match="another family"):
+        bsv.Cox("Surv(week, arrest) ~ 1", rossi, baseline="exponential").wrap(trace)
     assert trace.prior_predictive["outcome"].mean() == pytest.approx(5.5, abs=0.15)
     assert model.wrap(trace).summary()["mean"].item() == pytest.approx(np.log(5), abs=1e-4)

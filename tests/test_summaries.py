@@ -68,3 +68,9 @@ def test_a_trace_of_few_or_constant_draws_is_summarised_and_marked(rossi, draws)
         result = model.wrap(trace)
     assert_allclose(result.summary().lower, result.summary().upper)
     assert "NOT CONVERGED" in str(result.baseline().survival(1).summary())
+
+
+def test_a_trace_of_another_model_with_the_same_names_is_refused(rossi):
+    trace = bsv.Cox(ROSSI, rossi, baseline="weibull").sample_prior(10).idata
+    with pytest.raises(ValueError, match="another family"):
+        bsv.AFT(ROSSI, rossi).wrap(trace)

@@ -17,7 +17,8 @@ from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.fit import Fit
-from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.specification import SIGNATURE, Specification
+from bayessurv.posterior.state import prior_effects
 from bayessurv.posterior.views import model_html
 from bayessurv.priors import Prior
 from bayessurv.priors.parameters import apply_priors, draw_prior
@@ -129,13 +130,22 @@ class Model:
             raise ValueError(
                 "wrap() takes the DataTree that pm.sample returns, with its posterior."
             )
-        return _checked(Fit(self._spec, trace, self._likelihood))
+        fit = Fit(self._spec, trace, self._likelihood)
+        for group in trace.children.values():
+            signature = group.attrs.get(SIGNATURE, group.get(SIGNATURE))
+            if signature is not None and np.asarray(signature).item() != self._spec.signature:
+                raise ValueError(
+                    f"The trace is of another family, link or baseline than {self._spec.title}. "
+                    "Wrap it with the model that it was sampled from."
+                )
+        return _checked(fit)
 
     def sample_prior(self, draws: int = 1000, random_seed: Seed = None) -> Fit:
         """A `Fit` of draws from the prior, so that any prediction is also a check of the prior."""
-        rng = np.random.default_rng(random_seed)
-        values = draw_prior(self._spec.parameters, draws, rng)
-        values |= {f.key: f.draw(values, len(f.clusters), rng) for f in self._spec.frailties}
+        if draws < 1:
+            raise ValueError(f"draws must be at least 1, not {draws!r}.")
+        values = draw_prior(self._spec.parameters, draws, np.random.default_rng(random_seed))
+        values |= prior_effects(self._spec, values)
         idata = xr.DataTree.from_dict({"prior": self._spec.to_dataset(values, chains=1)})
         return Fit(self._spec, idata, self._likelihood)
 

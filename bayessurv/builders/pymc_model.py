@@ -12,7 +12,7 @@ from bayessurv.graphs import Tensor, Values, map_numbers
 from bayessurv.inference.explicit import explicit_density
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.audience import Options, from_frame
-from bayessurv.posterior.specification import Specification, effect_coords
+from bayessurv.posterior.specification import SIGNATURE, Specification, effect_coords
 from bayessurv.posterior.state import Posterior
 from bayessurv.priors.parameters import Plans, define_all
 from bayessurv.priors.sources import ModelSource
@@ -32,6 +32,7 @@ def build_pymc(
         plans = explicit_density(spec.parameters, likelihood)[0].plans
         coords |= {dim: v for f in spec.frailties for dim, v in effect_coords(f).items()}
     with pm.Model(coords=coords) as model:
+        pm.Data(SIGNATURE, np.float64(spec.signature))
         defined = define_all(plans, ModelSource())
         named = {
             p.name: pm.Deterministic(

@@ -26,6 +26,8 @@ class Design:
     def learn(cls, terms: tuple[str, ...], frame: pd.DataFrame) -> "Design":
         formula = _formula(terms)
         table = _table(formula, frame)
+        if "Intercept" in _factors(formula):
+            raise FormulaError("A covariate cannot be named 'Intercept'. Rename the column.")
         for name in table.columns:
             if isinstance(table[name].dtype, pd.CategoricalDtype):
                 table[name] = table[name].cat.remove_unused_categories()
@@ -83,6 +85,20 @@ class Design:
         states = self.spec.encoder_state.items()
         return {factor: state["categories"] for factor, (_, state) in states if state}
 
+    def lower_order_columns(self) -> list[list[int]]:
+        """For each column, those of the simpler terms that use none but its own covariates."""
+        terms = []
+        for position, (term, columns) in enumerate(list(self.spec.term_indices.items())[1:]):
+            nodes = [parse(factor.expr) for factor in term.factors]
+            names = {name for node in nodes for name in names_in(node, stateful=True)}
+            rank = len(names), len(nodes), sum(len(list(ast.walk(n))) for n in nodes), position
+            terms.append((names, rank, [column - 1 for column in columns]))
+        return [
+            [c for others, low, theirs in terms if others <= names and low < rank for c in theirs]
+            for names, rank, columns in terms
+            for _ in columns
+        ]
+
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         table = _table(self.spec.formula, frame)
         for factor in _factors(self.spec.formula):
@@ -129,9 +145,10 @@ def refuse_redundant(
         if remainder[column, column] < 1e-12:
             shares = np.linalg.solve(gram[:column, :column], gram[:column, column])
             others = [repr(labels[other]) for other in np.flatnonzero(np.abs(shares) > 1e-5)]
-            raise DataError(
-                f"{label!r} is collinear with {listing(others)}. Take one out of the formula."
-            )
+            remedy = "Take one out of the formula."
+            if label.startswith(("cr(", "cc(", "cs(")):
+                remedy = "This basis sums to one, so give it constraints='center'."
+            raise DataError(f"{label!r} is collinear with {listing(others)}. {remedy}")
         remainder -= np.outer(remainder[column], remainder[column] / remainder[column, column])
 
 

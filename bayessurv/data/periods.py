@@ -39,18 +39,18 @@ class Periods:
                 f"{name!r} makes {len(numbers):,} periods, and the limit is {_MOST_PERIODS:,}. "
                 "Count periods from the start of risk, group them with cuts=, or use Cox."
             )
-        step = numbers[1] - numbers[0] if len(numbers) > 1 else 1
+        step = np.diff(numbers).min() if len(numbers) > 1 else 1
         return cls(np.append(numbers[0] - step, numbers).astype(float), "right", is_numbered=True)
 
     @classmethod
     def from_whole_times(cls, outcome: Outcome, index: pd.Index, name: object) -> "Periods":
-        """Periods 1, 2, ..., from the first that anyone enters; or from 0, if a time is 0."""
+        """Periods 1, 2, ..., from the first that anyone enters; or from 0, if an event is at 0."""
         fractional = (outcome.exit % 1 != 0) | (outcome.entry % 1 != 0)
         refuse(fractional, index, f"{name!r} is not a whole number", "Group the times with cuts=.")
-        first = min(outcome.entry.min() + 1, outcome.exit.min())
+        first = min(outcome.entry.min() + 1, outcome.upper.min())
         if outcome.exit.max() - first > 100 * _MOST_PERIODS:
             raise DataError(f"{name!r} makes far too many periods. Group them with cuts=.")
-        return cls.from_numbers(np.arange(first, outcome.exit.max() + 1), name)
+        return cls.from_numbers(np.arange(first, max(outcome.exit.max(), first) + 1), name)
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -70,6 +70,21 @@ class Periods:
         return np.searchsorted(
             self.edges[1:-1], times, "right" if self.closed == "left" else "left"
         )
+
+    def snapped(self, times: np.ndarray) -> np.ndarray:
+        """Times that miss an edge by a rounding, as 0.7 + 0.1 misses 0.8, moved onto it."""
+        nearest = self.edges[np.rint(self.elapsed(times)).astype(int)]
+        return np.where(np.abs(times - nearest) < 1e-9 * np.diff(self.edges).min(), nearest, times)
+
+    def around(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The edges of the period that holds each time. After the last, periods keep its length."""
+        times, (first, last) = self.snapped(times), self.edges[[0, -1]]
+        length, piece = last - self.edges[-2], self.holding(times)
+        laps = np.round((times - last) / length, 9)
+        laps = np.maximum(np.floor(laps) + 1 if self.closed == "left" else np.ceil(laps), 0)
+        is_before = times <= first if self.is_numbered else times < first
+        start, stop = (self.edges[piece + side] + laps * length for side in (0, 1))
+        return start, np.where(is_before, start, stop)
 
     def coarsen(
         self,

@@ -73,6 +73,12 @@ class Sample:
         totals += [outcome.is_event, outcome.is_exact]
         return " ".join(f"{self.weights @ total:.9g}" for total in totals)
 
+    @property
+    def _largest_tie(self) -> float:
+        exact = self.outcome.is_exact
+        totals = np.bincount(pd.factorize(self.outcome.upper[exact])[0], self.weights[exact], 1)
+        return float(totals.max())
+
     def counts(self) -> str:
         parts = [
             f"{self.weights[self.subjects.first].sum():,.10g} subjects",
@@ -84,6 +90,11 @@ class Sample:
             parts.append(f"{late:,} late entries")
         if self.encoder.strata:
             parts.append(f"{len(self.encoder.strata.levels):,} strata")
+        if (ties := self._largest_tie) >= max(20, 0.1 * self.scales.events):
+            parts.append(
+                f"{ties:,.10g} events tied at one time and taken as exact "
+                "(if times are rounded, use Interval or DiscreteHazard)"
+            )
         parts += [f"{len(g):,} clusters of {g.grouping.name}" for g in self.encoder.groups]
         return ", ".join(dict.fromkeys([*parts, *self.notes]))
 

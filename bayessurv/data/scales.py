@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayessurv.data.outcome import Outcome
 
@@ -56,13 +57,29 @@ class Scales:
     def centre(self, columns: np.ndarray) -> np.ndarray:
         return self._shares @ columns
 
-    def unit(self, columns: np.ndarray) -> np.ndarray:
-        """Each column's sd; or its range if it has two values, however rare one of them is."""
-        counted = columns if self.weights.all() else columns[self.weights > 0]
-        low, high = counted.min(axis=0), counted.max(axis=0)
-        sd = np.sqrt(self._shares @ np.square(columns - self.centre(columns)))
-        is_binary = ((counted == low) | (counted == high)).all(axis=0)
-        return np.where(is_binary | (sd == 0), high - low, sd)
+    def centres(self, columns: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+        """The mean of each column in each stratum, with axes (stratum, column)."""
+        if strata is None:
+            return self.centre(columns)[None]
+        # A stratum with no time at risk and no events still needs a centre.
+        shares = np.where(np.bincount(strata, self._shares)[strata] > 0, self._shares, 1)
+        sums = [np.bincount(strata, shares * column) for column in columns.T]
+        return np.column_stack(sums) / np.bincount(strata, shares)[:, None]
+
+    def regress(self, column: np.ndarray, others: np.ndarray) -> np.ndarray:
+        roots = np.sqrt(self._shares)
+        sizes = np.abs(others).max(axis=0)
+        return np.linalg.lstsq(roots[:, None] * others / sizes, roots * column)[0] / sizes
+
+    def has_few_values(self, column: np.ndarray, few: int) -> bool:
+        counted = column[self.weights > 0]
+        return len(pd.unique(np.round((counted - counted.min()) / np.ptp(counted), 7))) <= few
+
+    def unit(self, column: np.ndarray, few: int = 2) -> float:
+        """The column's sd; or its range if it has few values, however rare one of them is."""
+        sd = np.sqrt(self._shares @ np.square(column - self.centre(column)))
+        use_range = sd == 0 or self.has_few_values(column, few)
+        return float(np.ptp(column[self.weights > 0]) if use_range else sd)
 
     def event_quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         times, shares = self._event_distribution

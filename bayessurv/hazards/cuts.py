@@ -11,11 +11,20 @@ from bayessurv.priors import random_walk
 from bayessurv.priors.parameters import Parameter, Smoothing
 
 
-def choose_cuts(sample: Sample, cuts: Cuts, default_count: int) -> np.ndarray:
+def graded_shares(count: int) -> np.ndarray:
+    """Shares of the events that divide them into intervals, which are smaller toward both ends.
+
+    Hazards change fastest, relative to the events, among the very first and the very last. With
+    equal shares, those two intervals bias a strong effect by more than a standard error.
+    """
+    return (1 - np.cos(np.pi * np.arange(1, count) / max(count, 1))) / 2
+
+
+def choose_cuts(sample: Sample, cuts: Cuts, default_shares: np.ndarray) -> np.ndarray:
     """Edges from zero to the end of follow-up: the user's, or quantiles of the event times."""
     if cuts is None or (isinstance(cuts, int | np.integer) and cuts >= 1):
-        count = default_count if cuts is None else int(cuts)
-        quantiles = sample.scales.event_quantiles(np.arange(1, count + 1) / count)
+        shares = default_shares if cuts is None else np.arange(1, cuts) / cuts
+        quantiles = sample.scales.event_quantiles(np.append(shares, 1))
         # Ties merge quantiles, and a cut at the last event would leave an interval with none.
         return np.unique([0.0, *quantiles[quantiles < quantiles[-1]], sample.follow_up])
     edges = increasing(cuts)

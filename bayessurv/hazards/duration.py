@@ -67,12 +67,12 @@ def _cubic(sample: Sample, _: Periods, powers: np.ndarray, level: float) -> tupl
     centred = (powers - powers.mean(axis=0)) / np.sqrt(len(powers))
     root = np.linalg.inv(np.linalg.qr(centred, mode="r"))
     scale = np.linalg.norm(root, axis=1)
-    correlation = block_diag(*[root @ root.T / np.outer(scale, scale)] * strata)
+    root = block_diag(*[root / scale[:, None]] * strata)
     slopes = Parameter.normal("baseline", labels, 0.0, np.tile(scale, strata) * predictor.WEAK)
     anchor = MeanDuration(block_diag(*[powers.mean(axis=0)] * strata))
     note = f"for the average period, {predictor.AT_CENTRE}"
     return (
-        replace(slopes, correlation=correlation, note="and independent on orthogonal polynomials"),
+        replace(slopes, root=root, note="and independent on orthogonal polynomials"),
         predictor.intercepts(sample, level, predictor.WEAK, anchors=(anchor,), note=note),
     )
 

@@ -59,7 +59,7 @@ class PiecewiseBaseline(ProportionalHazard):
     def for_sample(cls, sample: Sample, wanted: Cuts) -> "PiecewiseBaseline":
         # The bias from steps must shrink as the standard errors do.
         count = min(round(2 * sample.scales.events ** (1 / 3)), 30)
-        return cls(cuts.choose_cuts(sample, wanted, max(count, 1)))
+        return cls(cuts.choose_cuts(sample, wanted, cuts.graded_shares(count)))
 
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         log_ratio = predictor.linear_predictor(values, rows, shift)

@@ -9,6 +9,7 @@ from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards.family import Family, FamilyCurve
+from bayessurv.hazards.slopes import slope_prior
 from bayessurv.priors.parameters import Anchor, Parameter
 
 # The sd of a default prior on the log scale. It allows a ratio of up to 130 either way.
@@ -18,13 +19,18 @@ AT_CENTRE = "at the mean of the covariates"
 
 @dataclass(frozen=True)
 class MeanEffect:
-    """The slopes' contribution at the mean of their covariates."""
+    """The slopes' contribution at the mean of their covariates, for each intercept or level."""
 
     slopes: str
     means: Tensor
 
+    @classmethod
+    def of(cls, slopes: str, columns: np.ndarray, sample: Sample, per_stratum: int) -> "MeanEffect":
+        means = sample.scales.centres(columns, sample.covariates.stratum)
+        return cls(slopes, means.repeat(per_stratum, axis=0))
+
     def __call__(self, values: Values) -> Tensor:
-        return pt.dot(self.means[None], values[self.slopes]).sum(axis=0, keepdims=True)
+        return pt.dot(self.means, values[self.slopes])
 
 
 def linear_predictor(values: Values, rows: Covariates, shift: Tensor | None = None) -> Tensor:
@@ -64,9 +70,10 @@ def stratified(sample: Sample, *labels: str) -> tuple[str, ...]:
 
 
 def slopes(sample: Sample, scale: float = WEAK) -> tuple[Parameter, ...]:
-    labels = sample.encoder.design.labels
-    unit = sample.scales.unit(sample.covariates.x)
-    return (Parameter.normal("beta", labels, 0.0, scale / unit),) if labels else ()
+    design, columns = sample.encoder.design, sample.covariates.x
+    if not design.labels:
+        return ()
+    return (slope_prior("beta", design.labels, design, columns, sample, scale),)
 
 
 def intercepts(
@@ -84,7 +91,7 @@ def intercepts(
     if covariates.offset is not None:
         location -= float(sample.scales.centre(covariates.offset))
     if covariates.x.shape[1]:
-        anchors = (*anchors, MeanEffect("beta", sample.scales.centre(covariates.x)))
+        anchors = (*anchors, MeanEffect.of("beta", covariates.x, sample, len(labels)))
     elif note == AT_CENTRE:
         note = ""
     labels = stratified(sample, *labels)
@@ -106,13 +113,13 @@ def ancillaries(family: Family, sample: Sample) -> tuple[Parameter, ...]:
         return plain
     labels = tuple(f"shape ~ {label}" for label in design.labels)
     return (
-        Parameter.normal("shape_beta", labels, 0.0, 1 / sample.scales.unit(np.asarray(columns))),
+        slope_prior("shape_beta", labels, design, np.asarray(columns), sample, 1.0),
         Parameter.normal(
             "shape_intercept",
             stratified(sample, "shape ~ Intercept"),
             plain[0].location,
             plain[0].scale,
-            anchors=(MeanEffect("shape_beta", sample.scales.centre(np.asarray(columns))),),
+            anchors=(MeanEffect.of("shape_beta", np.asarray(columns), sample, 1),),
             note=AT_CENTRE,
         ),
         *plain[1:],

@@ -56,8 +56,12 @@ class SplineBaseline(ProportionalHazard):
 
     @classmethod
     def for_sample(cls, sample: Sample, wanted: Cuts) -> "SplineBaseline":
-        count = min(round(sample.scales.events ** (1 / 3)), 15)
-        return cls.with_knots(cuts.choose_cuts(sample, wanted, max(count, 1)))
+        events = sample.scales.events
+        shares = cuts.graded_shares(min(round(events ** (1 / 3)), 12))
+        # A polynomial follows a hazard that is infinite at zero only over ever shorter pieces.
+        early = np.outer(shares[:1], 0.25 ** np.arange(1, 5)).ravel()
+        shares = np.union1d(shares, early[early * events >= 6])
+        return cls.with_knots(cuts.choose_cuts(sample, wanted, shares))
 
     @classmethod
     def with_knots(cls, knots: np.ndarray) -> "SplineBaseline":

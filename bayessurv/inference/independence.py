@@ -36,7 +36,7 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
         proposal = follow_ridge(density, whitening) or proposal
     if density.cost > _CHEAP:
         stay = _stay(propose(density, whitening, proposal, 512 if has_shelf else 256, rng)[1])
-        if stay < (2.5 if has_shelf else 1.8):
+        if stay < 3:  # adapting would cost more steps than it could save
             return Tuned(proposal, stay)
     best = Tuned(proposal, np.inf)
     count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
@@ -147,4 +147,4 @@ def _weights_pass(log_weights: np.ndarray, thinning: int) -> bool:
     if longest_stay < 10:  # the shape of the tail says nothing when the tail is this short
         return True
     _, pareto_k = array_stats.psislw(-log_weights)
-    return bool(pareto_k < 0.7 and longest_stay < 40)
+    return bool(pareto_k < 0.7 and longest_stay < 30)

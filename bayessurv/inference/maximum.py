@@ -49,6 +49,7 @@ class Maximum:
     def lr_test(self, other: "Maximum") -> LikelihoodRatio:
         """The chi-squared test of two nested models, given in either order.
 
+        As in R and Stata, that one model is a special case of the other is for you to know.
         A frailty's sd is tested at its boundary, by Stata's even mixture of chi-squareds.
         """
         if self.data_key != other.data_key:
@@ -81,7 +82,7 @@ def maximize(
     density = LogDensity(parameters, marginal, with_prior=False)
     with one_blas_thread():
         peak = mode.find_peak(density, tolerance=1e-10)
-        axes, _ = mode.curvature(density, peak.whitening, step=1e-3)
+        axes = mode.exact_axes(density, peak.whitening)
     centre = peak.whitening.centre
     directions, errors, _ = np.linalg.svd(axes)
     steps = np.minimum(errors, 1) * 1e-4

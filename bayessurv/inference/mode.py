@@ -44,16 +44,34 @@ def find_peak(density: LogDensity, tolerance: float, begin: Whitening | None = N
     return Peak(Whitening(position, axes), float(height), bool(gain < max(tolerance, 1e-6)))
 
 
-def curvature(density: LogDensity, around: Whitening, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """New axes from central differences, and the skew's pull from the peak toward the mean."""
-    steps = step * around.axes / np.maximum(step * np.linalg.norm(around.axes, axis=0) * 2, 1)
-    offsets = np.column_stack([np.zeros(density.size), steps, -steps])
-    _, gradients = density.with_gradient(around.centre[:, None] + offsets)
+def exact_axes(density: LogDensity, peak: Whitening) -> np.ndarray:
+    """The axes at a peak, from central differences."""
+    steps = 1e-3 * peak.axes / np.maximum(np.linalg.norm(peak.axes, axis=0) / 500, 1)
+    _, gradients = density.with_gradient(peak.centre[:, None] + np.hstack([steps, -steps]))
+    changes = np.subtract(*np.split(gradients, 2, axis=1)) / 2
+    return _whiten(steps, changes) if np.isfinite(changes).all() else peak.axes
+
+
+def toward_bulk(density: LogDensity, around: Whitening) -> Whitening:
+    """A Newton step with the gradient and Hessian averaged over the bulk of the density.
+
+    With skew, or in many dimensions, the bulk lies away from the peak and is wider than it.
+    """
+    # Any well-spread points will do, so these are the same every time.
+    count = max(3 * density.size // 2, 24)
+    spread = np.random.default_rng(0).standard_normal((count, density.size))
+    u = np.linalg.qr(spread)[0].T * np.sqrt(count)
+    _, gradients = density.with_gradient(around.position(np.hstack([u, -u])))
     if not np.isfinite(gradients).all():
-        return around.axes, np.zeros(density.size)
-    ahead, behind = np.split(gradients[:, 1:] - gradients[:, :1], 2, axis=1)
-    axes = _whiten(steps, (ahead - behind) / 2)
-    return axes, axes @ axes.T @ (ahead + behind).sum(axis=1) / (2 * step**2)
+        return around
+    ahead, behind = np.split(around.axes.T @ gradients, 2, axis=1)
+    bends = (behind - ahead) @ u.T / (2 * count)
+    curvatures, directions = np.linalg.eigh((bends + bends.T) / 2)
+    if curvatures.max() > 5:  # an exponential wall at a few points, which says little of the rest
+        return around
+    root = directions / np.sqrt(np.maximum(curvatures, 0.5))
+    step = root @ root.T @ (ahead + behind).mean(axis=1) / 2
+    return Whitening(around.position(step), _triangular(around.axes @ root))
 
 
 def _whiten(steps: np.ndarray, changes: np.ndarray) -> np.ndarray:
@@ -62,8 +80,11 @@ def _whiten(steps: np.ndarray, changes: np.ndarray) -> np.ndarray:
     curvatures, directions = np.linalg.eigh((bends + bends.T) / 2)
     axes = steps @ directions
     least = _LEAST_CURVATURE * np.square(axes).sum(axis=0)
-    axes /= np.sqrt(np.maximum(np.abs(curvatures), least))
-    # A triangular root is unique, so rounding errors cannot turn the axes and change the draws.
+    return _triangular(axes / np.sqrt(np.maximum(np.abs(curvatures), least)))
+
+
+def _triangular(axes: np.ndarray) -> np.ndarray:
+    """This root is unique, so rounding errors cannot turn the axes and change the draws."""
     root = np.linalg.qr(axes.T, mode="r").T
     return root * np.sign(np.diag(root))
 

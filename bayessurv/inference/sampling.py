@@ -124,10 +124,7 @@ def whiten(density: LogDensity) -> Whitening:
             "The data are impossible at the centre of the priors. "
             "Check the units of any offset, and of any prior that you gave."
         )
-    axes, skew = mode.curvature(density, peak.whitening, step=1.0)
-    # The skew is a first-order correction, so it is trusted only for a short way.
-    distance = np.linalg.norm(np.linalg.solve(axes, skew)) / np.sqrt(density.size)
-    return Whitening(peak.whitening.centre + skew / max(2 * distance, 1), axes)
+    return mode.toward_bulk(density, mode.toward_bulk(density, peak.whitening))
 
 
 def _diagnosed(density: LogDensity, chains: Chains) -> Draws:

@@ -137,6 +137,8 @@ def robust_sd(posterior: Posterior, draws: np.ndarray, column: str) -> np.ndarra
 
     A cluster's influence on a posterior mean is the posterior covariance with its log-likelihood.
     """
+    if posterior.is_prior:
+        raise ValueError("A robust sd needs draws from the posterior. Use model.fit().")
     pointwise = by_cluster(posterior, column)
     centred = draws - draws.mean(axis=1, keepdims=True)
     influence = np.zeros((len(pointwise.labels), len(draws)))

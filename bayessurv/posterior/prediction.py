@@ -136,6 +136,12 @@ class Prediction:
 
         `by` names a column whose groups are counted apart.
         """
+        if repeats_subjects(self._posterior, self._audiences[0].frame):
+            id = self._posterior.spec.layout.id
+            raise DataError(
+                f"Several rows have the same {id!r}, and each would count as a subject. "
+                f"Predict with id={id!r}, or keep one row for each subject."
+            )
         asked, groups, labels = self._times(times), [], []
         for scenario, one in zip(self._rows.index, self._audiences, strict=False):
             prefix = [str(scenario)] if isinstance(self._curves, Populations) else []
@@ -181,8 +187,8 @@ class Prediction:
             given = self._audiences[0].cohort.given
             needed = np.add.outer(asked, np.unique(self._curves.offset))
             needed = np.unique(np.append(needed, [] if given is None else given))
-            is_cut = np.isclose(periods.elapsed(needed), periods.elapsed(needed).round(), 0, 1e-9)
-            if len(stray := needed[~is_cut | (needed > periods.edges[-1] * (1 + 1e-12))]):
+            needed = periods.snapped(needed)
+            if len(stray := needed[(needed > periods.edges[0]) & ~np.isin(needed, periods.edges)]):
                 named = listing(f"{time:g}" for time in stray)
                 raise DataError(
                     f"A discrete-time model knows nothing of the time {named}. "
@@ -195,10 +201,7 @@ class Prediction:
         periods = self._posterior.spec.layout.periods
         if periods is None:
             return None
-        piece = periods.holding(t + curves.offset)
-        start, stop = (periods.edges[piece + side] - curves.offset for side in (0, 1))
-        beyond = np.maximum(t - stop, 0) if periods.closed == "right" else (t >= stop) * (t - start)
-        start, stop = start + beyond, stop + beyond
+        start, stop = (edge - curves.offset for edge in periods.around(t + curves.offset))
         if isinstance(curves, Populations):
             if not (np.allclose(start, start[:, :1]) and np.allclose(stop, stop[:, :1])):
                 raise ValueError("These rows are in periods of different lengths. Use survival().")
@@ -254,6 +257,12 @@ class Prediction:
 
 def _not_offered(name: str) -> NoReturn:
     raise ValueError(f"{name}() means nothing for this model. Ask for {_OFFERED}.")
+
+
+def repeats_subjects(posterior: Posterior, frame: pd.DataFrame) -> bool:
+    id = posterior.spec.layout.id
+    require_complete(frame, [])
+    return id is not None and id in frame and bool(frame[id].dropna().duplicated().any())
 
 
 def row_weights(posterior: Posterior, frame: pd.DataFrame) -> np.ndarray:

@@ -92,7 +92,7 @@ RECORDS = (
     Record.of(
         "parameter",
         Parameter,
-        "name labels location scale positive anchors smoothing chosen note correlation bounds "
+        "name labels location scale positive anchors smoothing chosen note root bounds "
         "spread_power finish",
     ),
     Record.of(

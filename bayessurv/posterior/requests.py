@@ -12,7 +12,7 @@ from bayessurv.errors import DataError, suggestion
 from bayessurv.posterior import audience
 from bayessurv.posterior.audience import Audience, Options
 from bayessurv.posterior.curves.cohort import Populations
-from bayessurv.posterior.prediction import Prediction, row_weights
+from bayessurv.posterior.prediction import Prediction, repeats_subjects, row_weights
 from bayessurv.posterior.state import Posterior
 
 
@@ -29,12 +29,14 @@ def baseline(posterior: Posterior, options: Options) -> Prediction:
 def standardize(
     posterior: Posterior, at: Mapping[str, Any] | None, over: pd.DataFrame | None, options: Options
 ) -> Prediction:
-    spec, frame = posterior.spec, over
-    if frame is None:
-        sample = posterior.sample("standardize() with no over=")
-        frame = sample.frame
-        if options.id is None and sample.subjects.has_paths:  # each subject counts once
-            options = replace(options, id=spec.layout.id)
+    if not isinstance(at, Mapping | None):
+        raise ValueError(
+            'at= takes values by column, as in {"fin": [0, 1]}. Pass a population as over=.'
+        )
+    spec = posterior.spec
+    frame = posterior.sample("standardize() with no over=").frame if over is None else over
+    if options.id is None and repeats_subjects(posterior, frame):  # each subject counts once
+        options = replace(options, id=spec.layout.id)
     settings = {
         name: list(v) if pd.api.types.is_list_like(v) else [v] for name, v in (at or {}).items()
     }

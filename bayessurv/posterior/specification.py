@@ -1,5 +1,6 @@
 """A model less its data: all that draws need in order to mean something."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from bayessurv.graphs import Values
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.priors.parameters import Parameter
+
+SIGNATURE = "bayessurv_model"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Specification:
         return [label for parameter in self.reported for label in parameter.labels]
 
     @property
+    def signature(self) -> int:
+        """Tells apart models whose parameters have the same names but other meanings."""
+        return zlib.crc32("\n".join([self.title, *self.hazard.describe()]).encode())
+
+    @property
     def coords(self) -> dict[str, list[str]]:
         return {dim: list(p.labels) for p in self.parameters for dim in p.dims}
 
@@ -53,7 +61,7 @@ class Specification:
                 draws = values[frailty.key].T.reshape(chains, -1, *map(len, own.values()))
                 variables[frailty.key] = ("chain", "draw", *own), draws
                 coords |= own
-        return xr.Dataset(variables, coords)
+        return xr.Dataset(variables, coords, {SIGNATURE: self.signature})
 
     def from_dataset(self, posterior: xr.Dataset) -> Values:
         values = {}

@@ -109,5 +109,17 @@ class Posterior:
         return self.values | {frailty.key: self.effects(frailty) for frailty in self.spec.frailties}
 
     def seed(self, frailty: Frailty) -> int:
-        """A seed from the draws, which makes what is drawn from them as repeatable as they are."""
-        return zlib.crc32(np.ascontiguousarray(self.values[frailty.spread]).data)
+        return _seed(self.values, frailty)
+
+
+def prior_effects(spec: Specification, values: Values) -> Values:
+    """The clusters' effects that go with draws from the prior."""
+    return {
+        f.key: f.draw(values, len(f.clusters), np.random.default_rng([1, _seed(values, f)]))
+        for f in spec.frailties
+    }
+
+
+def _seed(values: Values, frailty: Frailty) -> int:
+    """A seed from the draws, which makes what is drawn from them as repeatable as they are."""
+    return zlib.crc32(np.ascontiguousarray(values[frailty.spread]).data)

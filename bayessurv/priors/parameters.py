@@ -44,7 +44,7 @@ class Parameter:
     smoothing: Smoothing | None = None
     chosen: tuple[tuple[Distribution, Tensor], ...] = ()  # other priors, and their elements
     note: str = field(default="", compare=False)
-    correlation: Tensor | None = None  # of the default prior
+    root: Tensor | None = None  # R, where R R' is the correlation matrix of the default prior
     bounds: tuple[tuple[float, float], ...] = ()  # of each element, for checking a chosen prior
     spread_power: int = 0  # 1 for an sd and 2 for a variance, whose posterior can pile up at zero
     finish: Callable[[Tensor], Tensor] | None = None  # a last map to the reported values
@@ -92,7 +92,8 @@ class Parameter:
         for element in self.defaulted.tolist():
             texts[element] = f"{'LogNormal' if self.positive else 'Normal'}"
             texts[element] += f"(mu={self.location[element]:.4g}, sigma={self.scale[element]:.4g})"
-            texts[element] += f" {self.note}" if self.note else ""
+            if self.note and (self.root is None or self._is_correlated(element)):
+                texts[element] += f" {self.note}"
             if self.smoothing:
                 walk = self.smoothing.prior
                 texts[element] = (
@@ -106,9 +107,9 @@ class Parameter:
         order = np.argsort(np.concatenate([free, *(elements for _, elements in self.chosen)]))
         walk = _Walk.through(self.smoothing, free) if self.smoothing and len(free) else None
         chosen = tuple((prior, self.scale[elements]) for prior, elements in self.chosen)
-        root = None
-        if self.correlation is not None:
-            root = np.linalg.cholesky(self.correlation[np.ix_(free, free)])
+        root = self.root
+        if root is not None and self.chosen:
+            root = np.linalg.qr(root[free].T, mode="r").T
         return _Plan(
             self.name,
             location,
@@ -122,6 +123,9 @@ class Parameter:
             order,
             self.finish,
         )
+
+    def _is_correlated(self, element: int) -> bool:
+        return self.root is not None and np.count_nonzero(self.root @ self.root[element]) > 1
 
     def _checked(self, element: int, prior: object) -> Distribution:
         label = self.labels[element]

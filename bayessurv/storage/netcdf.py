@@ -77,6 +77,7 @@ def intact(path: Path) -> Iterator[None]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole and on the disk."""
+    path.parent.resolve(strict=True)  # so that an error names the folder and not the draft
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
         draft = Path(folder, "draft.nc")
         yield draft

@@ -17,7 +17,7 @@ from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.records import CODEC
 from bayessurv.posterior.saving import DIGEST, digest
 from bayessurv.posterior.specification import Specification
-from bayessurv.posterior.state import Posterior
+from bayessurv.posterior.state import Posterior, prior_effects
 from bayessurv.posterior.withholding import regrouped
 from bayessurv.storage import netcdf
 
@@ -93,9 +93,6 @@ def _read(spec: Specification, data: pd.DataFrame) -> Sample:
 
 def _prior_effects(spec: Specification, prior: Posterior) -> xr.Dataset:
     """Left until they are asked for, they would be drawn given the data."""
-    effects = {
-        f.key: f.draw(prior.values, len(f.clusters), np.random.default_rng([1, prior.seed(f)]))
-        for f in spec.frailties
-    }
+    effects = prior_effects(spec, prior.values)
     dataset = spec.to_dataset(prior.values | effects, prior.chains)
     return dataset[list(effects)].drop_vars(["chain", "draw"], errors="ignore")

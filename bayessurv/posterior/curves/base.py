@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.integrate import quad_vec
@@ -179,3 +179,21 @@ class Curves(ABC):
             if settled.all():
                 break
         return np.select([never, at_once], [np.inf, start], time(high))
+
+
+class Wrapper(Curves):
+    """Curves made from other curves, row for row."""
+
+    inner: Any
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.inner.timeline
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inner.shape
+
+    @property
+    def cells(self) -> int:
+        return self.inner.cells

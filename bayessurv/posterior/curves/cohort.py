@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from bayessurv.graphs.threads import in_parallel
-from bayessurv.posterior.curves.base import Curves, Timeline
+from bayessurv.posterior.curves.base import Curves, Timeline, Wrapper
 
 _CELLS = 2**19
 
 
 @dataclass(frozen=True)
-class Cohort(Curves):
+class Cohort(Wrapper):
     """Rows that may be known to be event-free until `given`, and may count time from then."""
 
     inner: Curves
@@ -25,14 +25,6 @@ class Cohort(Curves):
     def timeline(self) -> Timeline:
         timeline = self.inner.timeline
         return replace(timeline, start=0.0) if self.is_ahead else timeline
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.inner.shape
-
-    @property
-    def cells(self) -> int:
-        return self.inner.cells
 
     @property
     def offset(self) -> np.ndarray:

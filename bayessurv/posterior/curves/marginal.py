@@ -10,7 +10,7 @@ import numpy as np
 from bayessurv.data.groups import Membership
 from bayessurv.graphs import Bound, Tensor, Values, map_numbers
 from bayessurv.hazards.frailty import Frailty
-from bayessurv.posterior.curves.base import Curves, Timeline
+from bayessurv.posterior.curves.base import Wrapper
 
 # The trapezoid rule converges so fast that halving a step this close leaves an error near 1e-7.
 _CLOSE = 3e-4
@@ -21,18 +21,10 @@ def _log_weights(frailty: Frailty, nodes: Tensor, sd: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class MarginalCurves(Curves):
+class MarginalCurves(Wrapper):
     inner: Any  # curves that can be `shifted`
     terms: tuple[tuple[Frailty, Membership], ...]  # any number of normal terms, or one gamma term
     spreads: Values
-
-    @property
-    def timeline(self) -> Timeline:
-        return self.inner.timeline
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.inner.shape
 
     @property
     def cells(self) -> int:
@@ -71,7 +63,9 @@ class MarginalCurves(Curves):
         return super().time_at(target)
 
     def time_alive(self, begin: np.ndarray, end: np.ndarray | None) -> np.ndarray:
-        if self._has_closed_form:  # its tail is heavier than that of any one frailty
+        # A gamma mixture has a heavier tail than any one frailty. And where the inner areas have
+        # no closed form, one integral of the average costs less than the average of many.
+        if self._has_closed_form or not self.inner.is_stepwise:
             return super().time_alive(begin, end)
         return self._average(begin, lambda curves: curves.time_alive(begin, end))[1]
 

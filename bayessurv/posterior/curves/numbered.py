@@ -5,25 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from bayessurv.posterior.curves.base import Curves, Timeline
+from bayessurv.posterior.curves.base import Curves, Wrapper
 
 
 @dataclass(frozen=True)
-class NumberedCurves(Curves):
+class NumberedCurves(Wrapper):
     inner: Curves
     edges: np.ndarray
-
-    @property
-    def timeline(self) -> Timeline:
-        return self.inner.timeline
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.inner.shape
-
-    @property
-    def cells(self) -> int:
-        return self.inner.cells
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, inner=self.inner.take(rows))
