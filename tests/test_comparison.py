@@ -78,6 +78,7 @@ def test_a_subjects_own_frailty_is_integrated_out():
     np.testing.assert_allclose(found.elpd_i + found.p_loo_i, lppd)
 
 
+@pytest.mark.filterwarnings("ignore:Cross-validation is unreliable")  # it can be, by subject
 def test_a_shared_frailty_is_conditioned_on_or_left_out_whole():
     model = bsv.Cox(f"{FORMULA} + (1 | g)", DATA, baseline="weibull", frailty_family="gamma")
     fitted = fit(model)

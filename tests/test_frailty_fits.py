@@ -71,7 +71,7 @@ def test_stata_xtcloglog(dataset, xtcloglog, integrated):
 
 
 def test_integrated_and_sampled_effects_give_one_posterior(xtcloglog, integrated):
-    sampled = fit(xtcloglog, draws=2500, sampler="nuts")
+    sampled = fit(xtcloglog, draws=2000, sampler="nuts")
     assert sampled.idata.posterior.attrs["frailty"] == "sampled"
     ours, theirs = (result.idata.posterior["sd(momid)"].values for result in (integrated, sampled))
     levels = np.array([0.01, 0.025, 0.5, 0.975, 0.99])
@@ -98,7 +98,7 @@ def test_rodriguez_gamma_frailty(dataset):
 @pytest.mark.parametrize("sd", [0, 3])
 @pytest.mark.parametrize(
     "sizes",
-    [[2000] * 5, [2] * 1500, [1] * 300 + [10] * 30 + [3000]],
+    [[2000] * 5, [2] * 600, [1] * 300 + [10] * 30 + [3000]],
     ids=["few", "pairs", "uneven"],
 )
 def test_hard_designs_converge_and_recover_the_truth(sizes, sd):

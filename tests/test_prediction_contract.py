@@ -72,8 +72,9 @@ def test_predictions_agree(name, way):
         assert get("survival", quantile)[0, -1] == pytest.approx(0.4, abs=1e-6)
     mean = get("mean")
     if name not in ON_TIME:
-        assert (mean >= get("rmst", 50) * (1 - 1e-6)).all()
+        far = get("rmst", 1e4)
+        assert (mean >= far * (1 - 1e-6)).all()
         is_over = get("survival", 1e4)[..., 0] < 1e-9
-        assert_allclose(mean[is_over], get("rmst", 1e4)[is_over], rtol=1e-4)
+        assert_allclose(mean[is_over], far[is_over], rtol=1e-4)
     assert not np.isnan(get("simulate")).any()
     assert (np.diff(get("events", [1, 2])) >= 0).all()

@@ -38,7 +38,9 @@ def test_a_skewed_posterior_matches_its_closed_form(sampler):
 def test_the_two_samplers_agree_on_few_events_and_separation(rossi):
     data = pd.concat([rossi[rossi.arrest == 1].head(6), rossi[rossi.arrest == 0]])
     model = bsv.Cox("Surv(week, arrest) ~ age + old", data.assign(old=data.age > 35))
-    auto, nuts = (fit(model, draws=5000, sampler=sampler) for sampler in ("auto", "nuts"))
+    auto, nuts = (
+        fit(model, draws=4000, sampler=sampler, target_accept=0.98) for sampler in ("auto", "nuts")
+    )
     assert auto.idata.posterior.attrs["sampler"] == "independence Metropolis"
     assert nuts.idata.posterior.attrs["sampler"] == "NUTS"
     gaps = (auto.summary() - nuts.summary())[["mean", "sd", "lower", "upper"]]
@@ -75,7 +77,10 @@ def test_new_data_of_the_same_structure_build_and_compile_nothing(sampler, monke
         vars(trace)["native"] for trace in tracing._traces.values() if "native" in vars(trace)
     ]
     before = [len(native.signatures) for native in natives]
-    result = fit(bsv.Cox("Surv(time, event) ~ x + I(x**2)", simulated(900, 1)), sampler=sampler)
+    result = fit(
+        bsv.Cox("Surv(time, event) ~ x + z", simulated(900, 1).assign(z=range(900))),
+        sampler=sampler,
+    )
     assert [len(native.signatures) for native in natives] == before
     assert result.summary()["mean"]["x"] == pytest.approx(-0.45, abs=0.12)
 

@@ -85,10 +85,12 @@ class Design:
         states = self.spec.encoder_state.items()
         return {factor: state["categories"] for factor, (_, state) in states if state}
 
-    def lower_order_columns(self) -> list[list[int]]:
+    def lower_order_columns(self, frame: pd.DataFrame) -> list[list[int]]:
         """For each column, those of the simpler terms that use none but its own covariates."""
+        # A restored spec learns which columns each term has only by making them.
+        spec = self.spec if self.spec.structure else self._coded(frame.head(1)).model_spec
         terms = []
-        for position, (term, columns) in enumerate(list(self.spec.term_indices.items())[1:]):
+        for position, (term, columns) in enumerate(list(spec.term_indices.items())[1:]):
             nodes = [parse(factor.expr) for factor in term.factors]
             names = {name for node in nodes for name in names_in(node, stateful=True)}
             rank = len(names), len(nodes), sum(len(list(ast.walk(n))) for n in nodes), position
@@ -100,6 +102,13 @@ class Design:
         ]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        matrix = np.asarray(self._coded(frame), dtype=float)[:, 1:]
+        for label, flagged in zip(self.labels, ~np.isfinite(matrix).T, strict=True):
+            remedy = "Correct or drop those rows, or change the term."
+            refuse(flagged, frame.index, f"{label!r} is infinite or undefined", remedy)
+        return np.ascontiguousarray(matrix)
+
+    def _coded(self, frame: pd.DataFrame) -> Any:
         table = _table(self.spec.formula, frame)
         for factor in _factors(self.spec.formula):
             node = parse(factor)
@@ -112,11 +121,7 @@ class Design:
                     )
             elif factor in table.columns:
                 numbers(table[factor].set_axis(frame.index).rename(unmask(factor)))
-        matrix = np.asarray(_materialize(self.spec, table), dtype=float)[:, 1:]
-        for label, flagged in zip(self.labels, ~np.isfinite(matrix).T, strict=True):
-            remedy = "Correct or drop those rows, or change the term."
-            refuse(flagged, frame.index, f"{label!r} is infinite or undefined", remedy)
-        return np.ascontiguousarray(matrix)
+        return _materialize(self.spec, table)
 
 
 def design_columns(terms: tuple[str, ...]) -> list[str]:

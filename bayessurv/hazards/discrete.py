@@ -111,7 +111,8 @@ class DiscreteTime(Hazard):
         if not self.is_proportional:
             return _AcrossPeriods(self.link, self.edges, levels, rows, eta, ancillaries)
         log_widths = pt.log(pt.diff(self.edges))[pt.arange(levels.shape[0]) % count]
-        return with_levels(partial(Steps, self.edges, rows), levels - log_widths[:, None], eta)
+        steps = partial(Steps, self.edges, rows)
+        return with_levels(steps, levels - log_widths[:, None], count, rows, eta)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         duration = DURATIONS[self.duration]

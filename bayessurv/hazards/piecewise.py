@@ -63,7 +63,8 @@ class PiecewiseBaseline(ProportionalHazard):
 
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         log_ratio = predictor.linear_predictor(values, rows, shift)
-        return with_levels(partial(Steps, self.edges, rows), values["baseline"], log_ratio)
+        steps, count = partial(Steps, self.edges, rows), self.edges.shape[0] - 1
+        return with_levels(steps, values["baseline"], count, rows, log_ratio)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         labels = tuple(f"baseline{label}" for label in interval_labels(self.edges, "right"))

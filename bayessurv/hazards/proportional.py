@@ -38,14 +38,25 @@ class Multiplied(Curve):
         return self.base.time_at(pt.exp(pt.log(cumulative_hazard) - self.log_ratio))
 
 
-def with_levels(baseline: Callable[[Tensor], Curve], levels: Tensor, log_ratio: Tensor) -> Curve:
+def with_levels(
+    baseline: Callable[[Tensor], Curve],
+    levels: Tensor,
+    per_stratum: Tensor,
+    rows: Covariates,
+    log_ratio: Tensor,
+) -> Curve:
     """A baseline that is linear in exp(levels), times the hazard ratio.
 
     Levels are for covariates of zero, which may lie so far from the data that exp(levels) and the
-    ratio would each overflow. Moving the highest level into the ratio keeps both in range.
+    ratio would each overflow. Moving a stratum's highest level into the ratio keeps both in range.
     """
-    top = disconnected_grad(levels.max(axis=0))
-    return Multiplied(baseline(levels - top), log_ratio + top)
+    fixed = disconnected_grad(levels)
+    if rows.stratum is None:
+        top = fixed.max(axis=0)
+        return Multiplied(baseline(levels - top), log_ratio + top)
+    tops = fixed.reshape((-1, per_stratum, levels.shape[1])).max(axis=1)
+    own = tops[pt.arange(levels.shape[0]) // per_stratum]
+    return Multiplied(baseline(levels - own), log_ratio + tops[rows.stratum])
 
 
 class ProportionalHazard(Hazard):

@@ -22,7 +22,7 @@ def slope_prior(
     scales, strata = sample.scales, sample.covariates.stratum
     centred = columns - scales.centres(columns, strata)[0 if strata is None else strata]
     root = np.eye(len(labels))
-    for column, lower in enumerate(design.lower_order_columns()):
+    for column, lower in enumerate(design.lower_order_columns(sample.frame)):
         own = centred[:, column]
         if lower:
             root[lower, column] = -scales.regress(own, centred[:, lower])

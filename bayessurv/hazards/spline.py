@@ -79,7 +79,7 @@ class SplineBaseline(ProportionalHazard):
             return _Polynomials(self.knots, tuple(tables), rows)
 
         log_ratio = predictor.linear_predictor(values, rows, shift)
-        return with_levels(baseline, values["baseline"], log_ratio)
+        return with_levels(baseline, values["baseline"], self.taylor[0].shape[1], rows, log_ratio)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         weights = cuts.spline_weights(sample, self.taylor[0].shape[1], np.log(sample.scales.rate))

@@ -48,7 +48,8 @@ def sample(
         draws=settings.draws * thinning,
         tune=tune,
         chains=settings.chains,
-        cores=min(cores(), settings.chains),
+        # On small data, chains would spend longer waiting for the interpreter than working.
+        cores=min(cores(), settings.chains) if density.cost > 2000 else 1,
         seed=int(rng.integers(2**32)),
         target_accept=target_accept,
         save_warmup=False,

@@ -1,5 +1,6 @@
 """The likelihood with one random intercept integrated out, by adaptive quadrature."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -51,7 +52,7 @@ class IntegratedLikelihood(Likelihood):
     def work_per_node(self) -> int:
         """How many clusters and rows have to be visited at each value of the frailty."""
         hazard, rows = self.conditional.hazard, self.conditional.sample.covariates
-        probe = {p.name: np.ones((1, 1)) for p in hazard.parameters(self.conditional.sample)}
+        probe: Values = defaultdict(lambda: np.ones((1, 1)))
         multiplies = hazard.hazard_power(probe, rows) is not None
         needs = [n for n in self.conditional.needs if not (multiplies and collapses(n.formula))]
         return int(self.row_units.max()) + 1 + sum(len(need.rows) for need in needs)

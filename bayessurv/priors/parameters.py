@@ -125,7 +125,7 @@ class Parameter:
         )
 
     def _is_correlated(self, element: int) -> bool:
-        return self.root is not None and np.count_nonzero(self.root @ self.root[element]) > 1
+        return self.root is not None and bool(np.count_nonzero(self.root @ self.root[element]) > 1)
 
     def _checked(self, element: int, prior: object) -> Distribution:
         label = self.labels[element]
