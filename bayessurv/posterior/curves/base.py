@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.integrate import quad_vec
 
+TIMES_AT_ONCE = 8
 _FAR = 230.0  # the log of how many typical times stand in for infinity
 
 
@@ -43,6 +44,11 @@ class Curves(ABC):
     def survival(self, t: np.ndarray) -> np.ndarray:
         values = np.negative(self.cumulative_hazard(t))
         return np.exp(values, out=values)
+
+    def total_survival(self, t: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum over the rows, holding only a few times in memory at once."""
+        blocks = np.split(t, range(TIMES_AT_ONCE, len(t), TIMES_AT_ONCE))
+        return np.concatenate([weights @ self.survival(block) for block in blocks])
 
     @property
     def cells(self) -> int:

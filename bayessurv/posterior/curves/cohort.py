@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayessurv.graphs.threads import in_parallel
-from bayessurv.posterior.curves.base import Curves, Timeline, Wrapper
+from bayessurv.posterior.curves.base import TIMES_AT_ONCE, Curves, Timeline, Wrapper
 
 _CELLS = 2**19
 
@@ -44,6 +44,11 @@ class Cohort(Wrapper):
         reached = self.inner.cumulative_hazard(np.maximum(t + self.offset, self.given))
         gain = np.where(np.isinf(reached), np.inf, np.maximum(reached - self._spent, 0))
         return np.where(t + self.offset > self.given, gain, 0)
+
+    def total_survival(self, t: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.given is None:
+            return self.inner.total_survival(t, weights)
+        return super().total_survival(t, weights)
 
     def log_hazard(self, t: np.ndarray) -> np.ndarray:
         values = self.inner.log_hazard(t + self.offset)
@@ -114,7 +119,7 @@ class Populations(Curves):
         return replace(self, cohorts=tuple(cohort.at_draws(draws) for cohort in self.cohorts))
 
     def survival(self, t: np.ndarray) -> np.ndarray:
-        return np.minimum(self._mean(t, Cohort.survival), 1)
+        return np.minimum(self._reduce(t, Cohort.total_survival, np.add, TIMES_AT_ONCE), 1)
 
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         survival = self.survival(t)
@@ -131,7 +136,9 @@ class Populations(Curves):
         return self._mean(np.zeros((1, 1, 1)), lambda cohort, _: cohort.mean(), depth)
 
     def _mean(self, t: np.ndarray, quantity: "_Quantity", depth: int = 0) -> np.ndarray:
-        return self._reduce(t, lambda part, times, w: w @ quantity(part, times), np.add, depth)
+        return self._reduce(
+            t, lambda part, times, w: w @ quantity(part, times), np.add, max(len(t), depth)
+        )
 
     def _log_mean(self, t: np.ndarray, quantity: "_Quantity") -> np.ndarray:
         def log_sum(part: Cohort, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -139,15 +146,18 @@ class Populations(Curves):
             top = np.nan_to_num(logs.max(axis=1), posinf=0, neginf=0)
             return top + np.log(weights @ np.exp(logs - top[:, None]))
 
-        return self._reduce(t, log_sum, np.logaddexp)
+        return self._reduce(t, log_sum, np.logaddexp, len(t))
 
     def _reduce(
-        self, t: np.ndarray, within: Callable[..., np.ndarray], combine: np.ufunc, depth: int = 0
+        self, t: np.ndarray, within: Callable[..., np.ndarray], combine: np.ufunc, depth: int
     ) -> np.ndarray:
-        """Go through the rows and draws in tiles, so that memory does not grow with either."""
+        """Go through the rows and draws in tiles, so that memory does not grow with either.
+
+        `within` holds `depth` numbers at once for each row and draw.
+        """
         rows, draws = self.cohorts[0].shape
-        cells = max(_CELLS // (max(len(t), depth) * self.cohorts[0].cells), 1)
-        width = min(max(cells // rows, 32), draws)
+        cells = max(_CELLS // (depth * self.cohorts[0].cells), 1)
+        width = min(max(cells // rows, 128), draws)
         groups = np.array_split(np.arange(rows), min(-(-rows * width // cells), rows))
         t = np.broadcast_to(t, (len(t), len(self.cohorts), t.shape[2]))
 

@@ -70,6 +70,14 @@ class RowCurves(Curves):
             return self.take(np.array([0])).cumulative_hazard(t) * ratios
         return self._everywhere("cumulative_hazard", t)
 
+    def total_survival(self, t: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if (ratios := self._hazard_ratios) is None:
+            return super().total_survival(t, weights)
+        # One reused array stays in the cache, which leaves little but the exponential to pay for.
+        work, firsts = np.empty_like(ratios[0]), self.take(np.array([0])).cumulative_hazard(t)
+        terms = (np.exp(np.multiply(ratios[0], -first, out=work), out=work) for first in firsts)
+        return np.array([weights @ survival for survival in terms])
+
     def log_cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         return self._everywhere("log_cumulative_hazard", np.maximum(t, self.hazard.start))
 
