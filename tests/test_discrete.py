@@ -129,6 +129,7 @@ def test_likelihood_and_predictions_by_hand(link):
     assert_allclose(numbers(prediction.survival([2, 6, 8])), survival)
     assert_allclose(numbers(prediction.hazard([0, 2, 6])), p)
     assert_allclose(numbers(prediction.density([2, 6])), survival[:, :2] * p[:, 1:])
+    assert prediction.hazard([6, 8]).summary().extrapolated.tolist()[:2] == [False, True]
     for time in (3, 9):
         with pytest.raises(bsv.DataError, match=f"nothing of the time {time}.*constant_hazard"):
             prediction.survival(time)

@@ -104,6 +104,10 @@ def test_standardising_counts_subjects_by_their_weights_and_not_their_rows():
         result.predict().events(1000)
 
 
+def test_restricted_mean_of_an_exponential():
+    assert numbers(exact("cox-exponential").baseline().rmst(1)) == pytest.approx(0.6321, abs=1e-4)
+
+
 def test_extrapolation_is_marked():
     prediction = exact("cox-exponential", Intercept=np.log(0.01)).baseline()
     median = prediction.median().summary()

@@ -135,9 +135,8 @@ class Linearizer:
             score = np.bincount(own.cluster, pilot.scores * kept * x)
             # A Newton step overshoots an exponential, so one round moves an effect only so far.
             variance = float(np.ravel(frailty.covariance(pilot.values)[j][j])[0])
-            bound = (information + 1 / variance) * self._unit / units[j] + abs(
-                effects[:, j]
-            ) / variance
+            reach = self._unit / units[j]
+            bound = information * reach + (reach + np.abs(effects[:, j])) / variance
             drift = np.column_stack([np.bincount(own.cluster, d * kept * x) for d in pilot.drift.T])
             pull = score.clip(-bound, bound) + information * effects[:, j] - drift @ pilot.origin
             pull += np.bincount(own.cluster, weights * others)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.utils import ELPDData
 
 from bayessurv.errors import check_choice
 from bayessurv.inference.diagnostics import Diagnostics
@@ -162,7 +163,7 @@ class Fit:
         """Plots of the parameters."""
         return FitPlots(self)
 
-    def loo(self, cluster: str | None = None) -> Any:
+    def loo(self, cluster: str | None = None) -> ELPDData:
         """Leave-one-out cross-validation by subject, or by the clusters of a column."""
         return comparison.loo(self._posterior, cluster)
 

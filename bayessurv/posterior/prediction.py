@@ -1,7 +1,7 @@
 """What can be predicted, for rows or for populations."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -72,7 +72,7 @@ class Prediction:
                 return np.exp(curves.log_hazard(t))
             return -np.expm1(np.subtract(*map(curves.cumulative_hazard, period)))
 
-        return self._over_time("hazard", times, hazard)
+        return self._of_period(self._over_time("hazard", times, hazard))
 
     def density(self, times: Times) -> Estimate:
         """The density of the event time. In discrete time, the probability of the period."""
@@ -82,7 +82,7 @@ class Prediction:
                 return np.exp(curves.log_hazard(t) - curves.cumulative_hazard(t))
             return np.subtract(*map(curves.survival, period))
 
-        return self._over_time("density", times, density)
+        return self._of_period(self._over_time("density", times, density))
 
     def rmst(self, horizon: Times) -> Estimate:
         """The restricted mean survival time: the mean of the event time, capped at the horizon."""
@@ -208,6 +208,14 @@ class Prediction:
             return start[:, :1], stop[:, :1]
         return start, stop
 
+    def _of_period(self, estimate: Estimate) -> Estimate:
+        """The period that opens at the last cut lies beyond it."""
+        periods = self._posterior.spec.layout.periods
+        if periods is None:
+            return estimate
+        start, _ = periods.around(np.asarray(estimate.axis) + self._offsets)
+        return replace(estimate, extrapolated=start >= self._posterior.spec.follow_up)
+
     def _over_time(
         self,
         name: str,
@@ -233,20 +241,16 @@ class Prediction:
     ) -> Estimate:
         """`extrapolated` is by row and time, or None if the result is itself a time."""
         is_reduced = rows is not None or isinstance(self._curves, Populations)
+        # Areas and quantiles hold a number for each break in the hazard, or a search's brackets.
+        is_plain = axis is not None and extrapolated is not None
+        depth = 1 if is_plain else max(len(self._posterior.spec.hazard.breaks), 4)
         return Estimate(
             name=name,
             compute=remembered(compute) if is_reduced else compute,
             rows=self._rows if rows is None else rows,
             axis=axis,
             sizes=self._posterior.sizes,
-            cells=None
-            if is_reduced
-            else self._curves.cells
-            * max(
-                len(self._posterior.spec.hazard.breaks) * (axis is None),
-                4 * (extrapolated is None),
-                1,
-            ),
+            cells=None if is_reduced else self._curves.cells * depth,
             extrapolated=extrapolated,
             horizon=self._last - self._offsets if extrapolated is None else None,
             frailty=self.frailty,
