@@ -17,13 +17,12 @@ from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.fit import Fit
+from bayessurv.posterior.prediction import Seed
 from bayessurv.posterior.specification import SIGNATURE, Specification
 from bayessurv.posterior.state import prior_effects
 from bayessurv.posterior.views import model_html
 from bayessurv.priors import Prior
 from bayessurv.priors.parameters import apply_priors, draw_prior
-
-type Seed = int | np.random.Generator | None
 
 
 class Model:

@@ -45,7 +45,7 @@ def read_discrete(
     if period is None:
         sample = read(data)
         outcome, index = sample.outcome, sample.frame.index
-        name = str(response.arguments.get("time") or response.arguments["stop"])
+        name = response.time_name
         if periods is None and cuts is not None:
             periods = Periods.from_cuts(cuts, closed)
         periods = periods or Periods.from_whole_times(outcome, index, name)

@@ -22,6 +22,11 @@ class Response:
     kind: str
     arguments: dict[str, Expression]
 
+    @property
+    def time_name(self) -> str:
+        """The exit time of a `Surv`, as the user wrote it."""
+        return str(self.arguments.get("time") or self.arguments["stop"])
+
     def columns(self, *roles: str) -> list[str]:
         chosen = [value for role, value in self.arguments.items() if not roles or role in roles]
         return [column for expression in chosen for column in expression.columns]

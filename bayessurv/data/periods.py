@@ -8,6 +8,7 @@ import pandas as pd
 from bayessurv.data.columns import refuse
 from bayessurv.data.edges import Cuts, edge_labels, increasing, interval_labels
 from bayessurv.data.outcome import Outcome
+from bayessurv.data.runs import expand_runs
 from bayessurv.errors import DataError, check_choice
 
 _MOST_PERIODS = 1000
@@ -130,8 +131,7 @@ class Periods:
         begin, end = self.elapsed(start), self.elapsed(stop)
         first = np.floor(begin).astype(np.int64)
         counts = np.where(end > begin, np.ceil(end).astype(np.int64) - first, 0)
-        row = np.repeat(np.arange(len(start)), counts)
-        period = first[row] + np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+        row, period = expand_runs(first, counts)
         return row, period, np.minimum(end[row], period + 1) - np.maximum(begin[row], period)
 
     def _floor(self, times: np.ndarray) -> np.ndarray:

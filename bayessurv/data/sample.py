@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import frequencies, keyword_column, refuse, require_columns, usable_rows
+from bayessurv.data.columns import frequencies, keyword_column, require_columns, usable_rows
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.design import refuse_redundant
 from bayessurv.data.formula import Response, parse_formula, parse_terms
@@ -128,13 +128,8 @@ def read_records(
     position = np.flatnonzero(~np.any([gap.to_numpy() for gap in gaps.values()], axis=0))
     outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
     if subject is not None:
-        subjects = Subjects.link(subject.evaluate(frame), outcome.entry, outcome.exit)
-        refuse(
-            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
-            frame.index,
-            f"Follow-up goes on after the event of the same {id!r}",
-            "Keep each subject's rows up to the first event, or leave out id=.",
-        )
+        remedy = "Keep each subject's rows up to the first event, or leave out id=."
+        subjects = Subjects.until_event(subject.evaluate(frame), outcome, remedy)
     return Records(frame, outcome, frequencies(weight, frame), subjects, position, dropped)
 
 

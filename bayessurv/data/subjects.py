@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import refuse
+from bayessurv.data.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Subjects:
             "Give each row its own period, with Surv(start, stop, event), or leave out id=.",
         )
         return cls(pd.Index(labels, name=ids.name), codes.astype(np.int64), previous)
+
+    @classmethod
+    def until_event(cls, ids: pd.Series, outcome: Outcome, remedy: str) -> "Subjects":
+        """Linked rows, of which only a subject's last may be an event."""
+        subjects = cls.link(ids, outcome.entry, outcome.exit)
+        goes_on = (subjects.previous >= 0) & outcome.is_event[subjects.previous]
+        problem = f"Follow-up goes on after the event of the same {ids.name!r}"
+        refuse(goes_on, ids.index, problem, remedy)
+        return subjects
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.outcome import Outcome
-from bayessurv.descriptive.follow_up import read_follow_up, read_formula, time_name
+from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.product_limit import greenwood, number_at_risk, product_limit
 
@@ -150,7 +150,7 @@ def kaplan_meier(
         _Curve.estimate(spells.outcome.take(own), spells.weights[own], ci_prob)
         for own in members(groups.codes[ends])
     )
-    return KaplanMeier(groups, curves, time_name(response))
+    return KaplanMeier(groups, curves, response.time_name)
 
 
 def _checked(times: Times) -> np.ndarray:

@@ -9,7 +9,7 @@ from bayessurv.data.columns import refuse
 from bayessurv.data.discrete import FRACTION
 from bayessurv.data.edges import Cuts
 from bayessurv.data.periods import Periods
-from bayessurv.descriptive.follow_up import read_follow_up, read_formula, same_as_next, time_name
+from bayessurv.descriptive.follow_up import read_follow_up, read_formula, same_as_next
 from bayessurv.errors import DataError, check_choice
 
 
@@ -45,7 +45,7 @@ def person_period(
     check_choice("closed", closed, ("left", "right"))
     response, right = read_formula(formula)
     rows = read_follow_up(response, right, data, weights, id, missing)
-    name, index = time_name(response), rows.frame.index
+    name, index = response.time_name, rows.frame.index
     periods = rows.periods(cuts, closed, name)
     coarse = periods.coarsen(rows.outcome, rows.subject, censored_period, index, name)
     row, period, fraction = periods.expand(coarse.entry, coarse.exit)

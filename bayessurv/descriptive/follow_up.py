@@ -59,10 +59,6 @@ def same_as_next(*keys: np.ndarray) -> np.ndarray:
     return same
 
 
-def time_name(response: Response) -> str:
-    return str(response.arguments.get("time") or response.arguments["stop"])
-
-
 def read_formula(formula: str, kind: str = "Surv") -> tuple[Response, RightSide]:
     response, right = parse_formula(formula if len(sides_of(formula)) > 1 else f"{formula} ~ 1")
     if response.kind == "Interval":

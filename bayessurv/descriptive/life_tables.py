@@ -17,7 +17,6 @@ from bayessurv.descriptive.follow_up import (
     read_follow_up,
     read_formula,
     same_as_next,
-    time_name,
 )
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.product_limit import greenwood
@@ -65,7 +64,7 @@ def life_table(
     terms = [*group_terms(right), *right.strata]
     if period is None:
         rows = read_follow_up(response, right, data, weights, id, missing).counted()
-        groups, name = Groups.learn(terms, rows.frame), time_name(response)
+        groups, name = Groups.learn(terms, rows.frame), response.time_name
         rows, ends = rows.joined(groups.codes)
         periods, codes = rows.periods(cuts, closed, name), groups.codes[ends]
         spans = _Spans.of_times(rows, periods, codes, censored_period, name)

@@ -7,7 +7,6 @@ A row that is at risk from e contributes
     log(1 - exp(H(l) - H(u))) - H(l) + H(e)           for an event in (l, u].
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,12 +15,12 @@ import numpy as np
 from bayessurv.data.columns import refuse
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.periods import Periods
+from bayessurv.data.runs import expand_runs
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
 from bayessurv.graphs.functions import log_event_probability
 from bayessurv.hazards.curve import Curve, Hazard
-
-type Formula = Callable[..., Tensor]
+from bayessurv.hazards.family import Formula
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,7 @@ class Need:
     def among(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entries for these rows: each one's position in `rows`, and in this need."""
         first, last = self._starts[np.minimum([rows, rows + 1], len(self._starts) - 1)]
-        within = np.repeat(np.arange(len(rows)), last - first)
-        return within, np.arange(len(within)) + (last - np.cumsum(last - first))[within]
+        return expand_runs(first, last - first)
 
     @cached_property
     def _starts(self) -> np.ndarray:

@@ -142,15 +142,10 @@ def _read(
     refuse_missing(outcome_gaps(response, frame), "Fill them in, or leave those rows out.")
     outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
     if id is not None:
-        subjects = Subjects.link(plain(frame[id]), outcome.entry, outcome.exit)
-        refuse(
-            (subjects.previous >= 0) & outcome.is_event[subjects.previous],
-            frame.index,
-            f"Follow-up goes on after the event of the same {id!r}",
-            "Keep each subject's rows up to the first event.",
-        )
+        remedy = "Keep each subject's rows up to the first event."
+        subjects = Subjects.until_event(plain(frame[id]), outcome, remedy)
     if periods and not layout.period:
-        name = str(response.arguments.get("time") or response.arguments["stop"])
+        name = response.time_name
         outcome = periods.coarsen(outcome, subjects.codes, rule, frame.index, name)
     weights = frequencies(keyword_column("weights", weight), frame)
     return frame, outcome, weights, subjects

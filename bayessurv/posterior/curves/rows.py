@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.runs import expand_runs
 from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Bound, Tensor, Values
 from bayessurv.hazards.curve import Hazard
@@ -159,9 +160,7 @@ class PathCurves(Curves):
 
     def take(self, rows: np.ndarray) -> Self:
         counts = self.counts[rows]
-        own = np.arange(counts.sum()) + (self._first[rows] - counts.cumsum() + counts).repeat(
-            counts
-        )
+        _, own = expand_runs(self._first[rows], counts)
         return replace(self, rows=self.rows.take(own), counts=counts, stop=self.stop[own])
 
     def at_draws(self, draws: slice) -> Self:
