@@ -26,6 +26,8 @@ class Draws:
     values: Values  # with the chains end to end
     chains: Chains
     diagnostics: Diagnostics
+    density: LogDensity  # that the chains' positions belong to
+    whitening: Whitening
 
 
 def sample_posterior(
@@ -66,7 +68,7 @@ class _Run:
             return None
         density, whitening, tuned = self._tuned
         chains = independence.sample(density, whitening, tuned, settings, self.rng, self.bar)
-        draws = None if chains is None else _diagnosed(density, chains)
+        draws = None if chains is None else diagnosed(density, whitening, chains)
         if draws is None or not isinstance(density.likelihood, IntegratedLikelihood):
             return draws
         draws.chains.record["frailty"] = "integrated out"
@@ -78,7 +80,8 @@ class _Run:
 
     def by_nuts(self, settings: Settings) -> Draws:
         density, whitening = self._whole
-        draws = _diagnosed(density, nuts.sample(density, whitening, settings, self.rng, self.bar))
+        chains = nuts.sample(density, whitening, settings, self.rng, self.bar)
+        draws = diagnosed(density, whitening, chains)
         if self.likelihood.frailties:
             draws.chains.record["frailty"] = "sampled"
         return draws
@@ -127,7 +130,7 @@ def whiten(density: LogDensity) -> Whitening:
     return mode.toward_bulk(density, mode.toward_bulk(density, peak.whitening))
 
 
-def _diagnosed(density: LogDensity, chains: Chains) -> Draws:
+def diagnosed(density: LogDensity, whitening: Whitening, chains: Chains) -> Draws:
     positions = chains.positions.reshape(density.size, -1)
     # Defining effects visits every row, so the draws go through a few at a time.
     count = min(positions.shape[1] * density.cost // 2**22 + 1, positions.shape[1])
@@ -137,4 +140,5 @@ def _diagnosed(density: LogDensity, chains: Chains) -> Draws:
     labels = [label for parameter in density.parameters for label in parameter.labels]
     reported = np.concatenate([values[parameter.name] for parameter in density.parameters])
     by_chain = reported.reshape(len(labels), *chains.diverging.shape)
-    return Draws(values, chains, Diagnostics.of(by_chain, labels, int(chains.diverging.sum())))
+    diagnostics = Diagnostics.of(by_chain, labels, int(chains.diverging.sum()))
+    return Draws(values, chains, diagnostics, density, whitening)
