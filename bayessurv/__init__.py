@@ -6,7 +6,14 @@ from bayessurv import datasets, priors
 from bayessurv.builders.aft import AFT
 from bayessurv.builders.cox import Cox
 from bayessurv.builders.discrete import DiscreteHazard
-from bayessurv.descriptive import kaplan_meier, life_table, logrank, person_period
+from bayessurv.descriptive import (
+    aalen_johansen,
+    kaplan_meier,
+    life_table,
+    logrank,
+    mean_cumulative_count,
+    person_period,
+)
 from bayessurv.errors import ConvergenceWarning, DataError, FormulaError
 from bayessurv.hazards.family import Ancillary, Family
 from bayessurv.posterior.comparison import compare
@@ -26,12 +33,14 @@ __all__ = [
     "Family",
     "Fit",
     "FormulaError",
+    "aalen_johansen",
     "compare",
     "datasets",
     "kaplan_meier",
     "life_table",
     "load",
     "logrank",
+    "mean_cumulative_count",
     "person_period",
     "priors",
 ]

@@ -1,6 +1,5 @@
 """Kaplan-Meier curves."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,50 +9,11 @@ import pandas as pd
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
-from bayessurv.descriptive.product_limit import greenwood, number_at_risk, product_limit
+from bayessurv.descriptive.product_limit import greenwood, product_limit
+from bayessurv.descriptive.step_tables import StepTable, Times, checked_times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-type Times = float | Sequence[float] | np.ndarray
-
-_AT_START = {"survival": 1.0, "se": 0.0, "lower": 1.0, "upper": 1.0}
-
-
-@dataclass(frozen=True)
-class _Curve:
-    outcome: Outcome
-    weights: np.ndarray
-    steps: dict[str, np.ndarray]
-
-    @classmethod
-    def estimate(cls, outcome: Outcome, weights: np.ndarray, ci_prob: float) -> "_Curve":
-        times, at_risk, events, censored, survival = product_limit(
-            outcome.entry, outcome.exit, outcome.is_event, weights
-        )
-        counts = {"time": times, "at_risk": at_risk, "events": events, "censored": censored}
-        return cls(outcome, weights, counts | greenwood(survival, at_risk, events, ci_prob))
-
-    def at(self, times: np.ndarray) -> dict[str, np.ndarray]:
-        steps, outcome = self.steps, self.outcome
-        at_risk = number_at_risk(outcome.entry, outcome.exit, self.weights, times)
-        columns = {"time": times, "at_risk": at_risk}
-        distinct, position = np.unique(times, return_inverse=True)
-        reported_at = np.searchsorted(distinct, steps["time"])
-        for name in ("events", "censored"):
-            columns[name] = np.bincount(reported_at, steps[name], len(distinct))[position]
-        step = np.searchsorted(steps["time"], times, "right")
-        unknown = (times > steps["time"][-1]) & (steps["survival"][-1] > 0)
-        for name, first in _AT_START.items():
-            columns[name] = np.where(unknown, np.nan, np.append(first, steps[name])[step])
-        return columns
-
-    def halved(self, column: str) -> np.ndarray:
-        # A product such as 5/6 * 4/5 * 3/4 can miss one half by a rounding.
-        reached = self.steps[column] <= 0.5 + 1e-12
-        if column == "lower":
-            reached |= self.steps["survival"] == 0
-        return np.append(self.steps["time"][reached], np.nan)[:1]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,7 +21,7 @@ class KaplanMeier:
     """One curve for each group."""
 
     _groups: Groups
-    _curves: tuple[_Curve, ...]
+    _curves: tuple[StepTable, ...]
     _time_name: str
 
     def summary(self, times: Times | None = None) -> pd.DataFrame:
@@ -70,9 +30,7 @@ class KaplanMeier:
         `events` and `censored` count since the next earlier time in the table. Past a group's
         follow-up its survival is NaN, unless it has reached zero.
         """
-        if times is None:
-            return self._groups.table([curve.steps for curve in self._curves])
-        return self._groups.table([curve.at(_checked(times)) for curve in self._curves])
+        return self._groups.table([curve.at(times) for curve in self._curves])
 
     def median(self) -> pd.DataFrame:
         """The first time at which each curve, and each edge of its band, is at most one half.
@@ -81,7 +39,7 @@ class KaplanMeier:
         """
         columns = {"median": "survival", "lower": "lower", "upper": "upper"}
         return self._groups.table(
-            [{name: curve.halved(of) for name, of in columns.items()} for curve in self._curves]
+            [{name: _halved(curve, of) for name, of in columns.items()} for curve in self._curves]
         )
 
     def plot(
@@ -95,22 +53,17 @@ class KaplanMeier:
             censored: Whether to mark the censoring times.
         """
         from bayessurv.plots.risk_table import plot_risk_table
-        from bayessurv.plots.steps import Steps, plot_steps
+        from bayessurv.plots.steps import plot_steps
 
-        lines = []
-        for label, curve in zip(self._groups.labels, self._curves, strict=True):
-            steps = curve.steps
-            values = (np.append(1.0, steps[name]) for name in ("survival", "lower", "upper"))
-            times = np.append(curve.outcome.entry.min(), steps["time"])
-            marks = steps["time"][steps["censored"] > 0] if censored else None
-            lines.append(Steps(label, times, next(values), next(values), next(values), marks))
+        labelled = zip(self._groups.labels, self._curves, strict=True)
+        lines = [curve.line(label, censored) for label, curve in labelled]
         ax = plot_steps(lines, self._time_name, "Survival", ax)
         if isinstance(at_risk, bool | np.bool_):
             if not at_risk:
                 return ax
             ticks, (left, right) = ax.get_xticks(), sorted(ax.get_xlim())
             at_risk = ticks[(ticks >= max(left, 0)) & (ticks <= right)]
-        times = _checked(at_risk)
+        times = checked_times(at_risk)
         counts = np.array([curve.at(times)["at_risk"] for curve in self._curves])
         return plot_risk_table(times, counts, self._groups.labels, ax)
 
@@ -147,14 +100,24 @@ def kaplan_meier(
     groups = Groups.learn(terms, rows.frame)
     spells, ends = rows.joined(groups.codes)
     curves = tuple(
-        _Curve.estimate(spells.outcome.take(own), spells.weights[own], ci_prob)
+        _estimate(spells.outcome.take(own), spells.weights[own], ci_prob)
         for own in members(groups.codes[ends])
     )
     return KaplanMeier(groups, curves, response.time_name)
 
 
-def _checked(times: Times) -> np.ndarray:
-    values = np.atleast_1d(times)
-    if values.ndim != 1 or values.dtype.kind not in "iuf" or not (values >= 0).all():
-        raise ValueError(f"The times must be a number or a list of numbers from 0 up: {times!r}.")
-    return values.astype(float)
+def _estimate(outcome: Outcome, weights: np.ndarray, ci_prob: float) -> StepTable:
+    times, at_risk, events, censored, survival = product_limit(
+        outcome.entry, outcome.exit, outcome.is_event, weights
+    )
+    counts = {"time": times, "at_risk": at_risk, "events": events, "censored": censored}
+    steps = counts | greenwood(survival, at_risk, events, ci_prob)
+    return StepTable(outcome, weights, steps, "survival", 1.0, is_final=survival[-1] == 0)
+
+
+def _halved(curve: StepTable, column: str) -> np.ndarray:
+    # A product such as 5/6 * 4/5 * 3/4 can miss one half by a rounding.
+    reached = curve.steps[column] <= 0.5 + 1e-12
+    if column == "lower":
+        reached |= curve.steps["survival"] == 0
+    return np.append(curve.steps["time"][reached], np.nan)[:1]

@@ -53,14 +53,23 @@ def greenwood(
     survival: np.ndarray, at_risk: np.ndarray, events: np.ndarray, ci_prob: float
 ) -> dict[str, np.ndarray]:
     """Greenwood's standard error and the log-log interval. Both are undefined once S is zero."""
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"ci_prob must be between 0 and 1, such as 0.95, not {ci_prob!r}.")
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         steps = np.where(events > 0, events / at_risk / (at_risk - events), 0)
         log_se = np.where(survival > 0, np.sqrt(np.cumsum(steps)), np.nan)
-        spread = np.where(survival == 1, 0, ndtri((1 + ci_prob) / 2) * log_se / -np.log(survival))
-        lower, upper = survival ** np.exp(spread), survival ** np.exp(-spread)
-    return {"survival": survival, "se": survival * log_se, "lower": lower, "upper": upper}
+    return {"survival": survival, "se": survival * log_se} | log_log(survival, log_se, ci_prob)
+
+
+def log_log(share: np.ndarray, log_se: np.ndarray, ci_prob: float) -> dict[str, np.ndarray]:
+    """The interval that is symmetric in log(-log share), from the standard error of log share."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        spread = np.where(share == 1, 0, critical_value(ci_prob) * log_se / -np.log(share))
+        return {"lower": share ** np.exp(spread), "upper": share ** np.exp(-spread)}
+
+
+def critical_value(ci_prob: float) -> float:
+    if not 0 < ci_prob < 1:
+        raise ValueError(f"ci_prob must be between 0 and 1, such as 0.95, not {ci_prob!r}.")
+    return float(ndtri((1 + ci_prob) / 2))
 
 
 def _beyond(
