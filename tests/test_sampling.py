@@ -53,9 +53,9 @@ def test_weights_with_a_heavy_tail_fail_the_check():
     assert not independence._weights_pass(0.9 * rng.standard_exponential(8000), thinning=2)
 
 
-def test_nuts_takes_over_when_the_check_fails(rossi, monkeypatch):
+def test_hamiltonian_takes_over_when_the_check_fails(rossi, monkeypatch):
     monkeypatch.setattr(independence, "_weights_pass", lambda *_: False)
-    assert fit(bsv.Cox(ROSSI, rossi)).idata.posterior.attrs["sampler"] == "NUTS"
+    assert fit(bsv.Cox(ROSSI, rossi)).idata.posterior.attrs["sampler"] == "Hamiltonian Monte Carlo"
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])

@@ -22,6 +22,16 @@ class Settings:
                 )
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must be between 0 and 1, not {self.target_accept!r}.")
+        if self.tune is not None and not (
+            isinstance(self.tune, numbers.Integral) and self.tune >= 0
+        ):
+            raise ValueError(f"tune must be a whole number of steps, not {self.tune!r}.")
+
+    def adaptation(self, usual: tuple[int, float], careful: tuple[int, float]) -> tuple[int, float]:
+        """The warm-up steps and target acceptance rate, given a sampler's defaults for them."""
+        if self.careful:
+            return max(self.tune or 0, careful[0]), max(self.target_accept or 0, careful[1])
+        return self.tune or usual[0], self.target_accept or usual[1]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""nutpie's NUTS on the whitened posterior, for whatever the independence sampler cannot cover."""
+"""nutpie's NUTS on the whitened posterior: the last resort, since it has to compile."""
 
 from typing import Any
 
@@ -19,9 +19,8 @@ def sample(
     rng: np.random.Generator,
     progress: tqdm,
 ) -> Chains:
-    tune, target_accept, thinning = (1000, 0.98, 3) if settings.careful else (400, 0.9, 1)
-    tune = max(settings.tune or tune, tune if settings.careful else 1)
-    target_accept = max(settings.target_accept or target_accept, target_accept * settings.careful)
+    tune, target_accept = settings.adaptation(usual=(400, 0.9), careful=(1000, 0.98))
+    thinning = 3 if settings.careful else 1
     progress.reset(settings.chains * (tune + settings.draws * thinning))
     progress.set_description("Compiling")
     native = density.compile()

@@ -1,7 +1,8 @@
-"""The tuned path: whiten at the peak, pick a sampler by a check, and try once more if need be."""
+"""The tuned path: whiten at the peak, pick a sampler by a check, and try again if need be."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from tqdm import tqdm
@@ -9,16 +10,19 @@ from tqdm import tqdm
 from bayessurv.errors import DataError, check_choice
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
-from bayessurv.inference import explicit, independence, mode, nuts
+from bayessurv.inference import explicit, hamiltonian, independence, mode, nuts
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
-from bayessurv.inference.diagnostics import Diagnostics
+from bayessurv.inference.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.priors.parameters import Parameter
 
 # How far quadrature may move the log density of one part of the posterior against another.
 _QUADRATURE_ERROR = 0.02
+_CHEAP_QUADRATURE = 2000  # cells per log density
+
+type _Target = tuple[LogDensity, Whitening]
 
 
 @dataclass(frozen=True)
@@ -39,20 +43,15 @@ def sample_posterior(
     sampler: str = "auto",
     progressbar: bool = True,
 ) -> Draws:
-    check_choice("sampler", sampler, ("auto", "nuts"))
+    check_choice("sampler", sampler, ("auto", "hmc", "nuts"))
     # Plain text shows in terminals and notebooks alike, with no widgets to install.
     bar = tqdm(desc="Finding the mode", disable=not progressbar, unit=" steps", total=1)
     with one_blas_thread(), bar:
-        run = _Run(parameters, likelihood, rng, bar)
-        try_independence = sampler == "auto"
-        for attempt in (settings, replace(settings, careful=True)):
-            draws = run.by_independence(attempt) if try_independence else None
-            try_independence = draws is not None
-            draws = draws or run.by_nuts(attempt)
-            draws.chains.record["attempts"] = 1 + attempt.careful
+        attempts = _Run(parameters, likelihood, rng, bar).attempts(sampler, settings)
+        for number, draws in enumerate(attempts, start=1):
+            draws.chains.record["attempts"] = number
             if not draws.diagnostics.problems:
-                return draws
-        assert draws is not None
+                break
         return draws
 
 
@@ -63,31 +62,67 @@ class _Run:
     rng: np.random.Generator
     bar: tqdm
 
-    def by_independence(self, settings: Settings) -> Draws | None:
-        if self._tuned is None:
-            return None
-        density, whitening, tuned = self._tuned
-        chains = independence.sample(density, whitening, tuned, settings, self.rng, self.bar)
-        draws = None if chains is None else diagnosed(density, whitening, chains)
-        if draws is None or not isinstance(density.likelihood, IntegratedLikelihood):
-            return draws
-        draws.chains.record["frailty"] = "integrated out"
-        finer = density.likelihood.accurate_at(extremes(draws.values), 2 * _QUADRATURE_ERROR)
-        if finer is density.likelihood:
-            return draws
-        self._tuned = (LogDensity(self.parameters, finer), whitening, tuned) if finer else None
-        return self.by_independence(settings)
+    def attempts(self, sampler: str, settings: Settings) -> Iterator[Draws]:
+        """Ever more costly runs, for as long as the caller finds fault with them."""
+        careful = replace(settings, careful=True)
+        if sampler == "nuts":
+            yield from map(self._by_nuts, (settings, careful))
+            return
+        try_independence = sampler == "auto"
+        for attempt in (settings, careful):
+            draws = self._by_independence(attempt) if try_independence else None
+            try_independence = draws is not None
+            yield (draws := draws or self._by_hamiltonian(attempt))
+        assert draws is not None
+        if sampler == "auto" and not _only_lacks_draws(draws.diagnostics, settings):
+            yield self._by_nuts(careful)
 
-    def by_nuts(self, settings: Settings) -> Draws:
-        density, whitening = self._whole
-        chains = nuts.sample(density, whitening, settings, self.rng, self.bar)
-        draws = diagnosed(density, whitening, chains)
+    def _by_independence(self, settings: Settings) -> Draws | None:
+        def sample(density: LogDensity, whitening: Whitening) -> Chains | None:
+            return independence.sample(
+                density, whitening, self._tuned, settings, self.rng, self.bar
+            )
+
+        return self._on_marginal(sample)
+
+    def _by_hamiltonian(self, settings: Settings) -> Draws:
+        def sample(density: LogDensity, whitening: Whitening) -> Chains:
+            return hamiltonian.sample(density, whitening, settings, self.rng, self.bar)
+
+        # Sampled effects need about twice the steps, and quadrature many times the work in each.
+        affordable = max(LogDensity(self.parameters, self.likelihood).cost, _CHEAP_QUADRATURE)
+        is_cheaper = self._marginal is not None and self._marginal[0].cost <= affordable
+        return (self._on_marginal(sample) if is_cheaper else None) or self._on_whole(sample)
+
+    def _by_nuts(self, settings: Settings) -> Draws:
+        return self._on_whole(
+            partial(nuts.sample, settings=settings, rng=self.rng, progress=self.bar)
+        )
+
+    def _on_whole(self, sample: Callable[[LogDensity, Whitening], Chains]) -> Draws:
+        draws = diagnosed(*self._whole, sample(*self._whole))
         if self.likelihood.frailties:
             draws.chains.record["frailty"] = "sampled"
         return draws
 
+    def _on_marginal(
+        self, sample: Callable[[LogDensity, Whitening], Chains | None]
+    ) -> Draws | None:
+        """Sample again with finer quadrature, until it is accurate wherever the draws went."""
+        while self._marginal and (chains := sample(*self._marginal)):
+            density, whitening = self._marginal
+            draws = diagnosed(density, whitening, chains)
+            if not isinstance(density.likelihood, IntegratedLikelihood):
+                return draws
+            chains.record["frailty"] = "integrated out"
+            finer = density.likelihood.accurate_at(extremes(draws.values), 2 * _QUADRATURE_ERROR)
+            if finer is density.likelihood:
+                return draws
+            self._marginal = (LogDensity(self.parameters, finer), whitening) if finer else None
+        return None
+
     @cached_property
-    def _whole(self) -> tuple[LogDensity, Whitening]:
+    def _whole(self) -> _Target:
         """The density with nothing integrated out."""
         if self.likelihood.frailties:
             density, whitening = explicit.explicit_density(self.parameters, self.likelihood)
@@ -96,16 +131,28 @@ class _Run:
         return density, whiten(density)
 
     @cached_property
-    def _tuned(self) -> tuple[LogDensity, Whitening, independence.Tuned] | None:
+    def _marginal(self) -> _Target | None:
+        """The density of the parameters alone, unless cluster effects have to be sampled too."""
         if not self.likelihood.frailties:
-            prepared: tuple[LogDensity, Whitening] | None = self._whole
-        else:
-            marginal = IntegratedLikelihood.of(self.likelihood)
-            # Visiting every row at every node pays only if it saves sampling many effects.
-            clusters = len(self.likelihood.frailties[0].clusters)
-            is_worthwhile = marginal is not None and marginal.work_per_node < 20 * clusters
-            prepared = integrate(self.parameters, marginal) if marginal and is_worthwhile else None
-        return prepared and (*prepared, independence.tune(*prepared, self.rng))
+            return self._whole
+        marginal = IntegratedLikelihood.of(self.likelihood)
+        # Visiting every row at every node pays only if it saves sampling many effects.
+        clusters = len(self.likelihood.frailties[0].clusters)
+        is_worthwhile = marginal is not None and marginal.work_per_node < 20 * clusters
+        return integrate(self.parameters, marginal) if marginal and is_worthwhile else None
+
+    @cached_property
+    def _tuned(self) -> independence.Tuned:
+        assert self._marginal is not None
+        return independence.tune(*self._marginal, self.rng)
+
+
+def _only_lacks_draws(diagnostics: Diagnostics, settings: Settings) -> bool:
+    """Whether the run is so short, or mixes so well, that no other sampler would do better."""
+    if settings.draws < LEAST_ESS_PER_CHAIN:
+        return True
+    mixes = (diagnostics.table["ess_bulk"] > settings.chains * settings.draws / 2).all()
+    return bool(mixes) and not diagnostics.divergences
 
 
 def integrate(
