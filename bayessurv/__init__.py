@@ -4,8 +4,11 @@ from importlib.metadata import version
 
 from bayessurv import datasets, priors
 from bayessurv.builders.aft import AFT
+from bayessurv.builders.competing import CompetingRisks
 from bayessurv.builders.cox import Cox
+from bayessurv.builders.cure import Cure
 from bayessurv.builders.discrete import DiscreteHazard
+from bayessurv.builders.recurrent import Recurrent
 from bayessurv.descriptive import (
     aalen_johansen,
     kaplan_meier,
@@ -14,7 +17,7 @@ from bayessurv.descriptive import (
     mean_cumulative_count,
     person_period,
 )
-from bayessurv.errors import ConvergenceWarning, DataError, FormulaError
+from bayessurv.errors import ConvergenceWarning, DataError, FormulaError, IdentificationWarning
 from bayessurv.hazards.family import Ancillary, Family
 from bayessurv.posterior.comparison import compare
 from bayessurv.posterior.estimate import Estimate
@@ -25,14 +28,18 @@ __version__ = version("bayessurv")
 __all__ = [
     "AFT",
     "Ancillary",
+    "CompetingRisks",
     "ConvergenceWarning",
     "Cox",
+    "Cure",
     "DataError",
     "DiscreteHazard",
     "Estimate",
     "Family",
     "Fit",
     "FormulaError",
+    "IdentificationWarning",
+    "Recurrent",
     "aalen_johansen",
     "compare",
     "datasets",

@@ -22,6 +22,10 @@ class ConvergenceWarning(UserWarning):
     """The draws, or the maximum, should not be trusted."""
 
 
+class IdentificationWarning(UserWarning):
+    """The draws are sound, but the data say too little about a part of the model."""
+
+
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn at the user's own line."""
     warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["models", "priors", "frailty", "predictions", "checks", "plots", "saving"]
+PAGES = ["models", "priors", "frailty", "predictions", "checks", "plots", "saving", "descriptive"]
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.stem)

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from bayessurv.builders.choices import time_family, time_regression
 from bayessurv.builders.model import Model
 from bayessurv.data.sample import read_sample
-from bayessurv.errors import FormulaError, check_choice
-from bayessurv.hazards.accelerated import AcceleratedTime
-from bayessurv.hazards.families import acting_on
+from bayessurv.errors import FormulaError
 from bayessurv.hazards.family import Family
-from bayessurv.hazards.shifted import ShiftedTime
+from bayessurv.hazards.frailty import frailties_of
 from bayessurv.priors import Prior
 
 
@@ -46,15 +45,10 @@ class AFT(Model):
         id: str | None = None,
         missing: str = "raise",
     ) -> None:
-        if not isinstance(family, Family):
-            check_choice("family", family, acting_on("clock", "time"))
-            family = acting_on("clock", "time")[family]
+        family = time_family(family)
         sample = read_sample(formula, data, weights=weights, id=id, missing=missing, shape=shape)
         if sample.encoder.shape and not (family.ancillaries and family.ancillaries[0].positive):
             raise FormulaError(f"The {family.name} family has no shape. Leave out shape=.")
-        if "time" in family.acts_on and frailty_family == "gamma":
-            raise ValueError(
-                f"A gamma frailty is a ratio, but the {family.name} family adds times."
-            )
-        hazard = ShiftedTime(family) if "time" in family.acts_on else AcceleratedTime(family)
-        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors, frailty_family)
+        hazard = time_regression(family, frailty_family)
+        frailties = frailties_of(sample.encoder.groups, frailty_family)
+        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors, frailties)

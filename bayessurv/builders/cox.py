@@ -1,25 +1,16 @@
 """Proportional hazards regression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
+from bayessurv.builders.choices import Baseline
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
-from bayessurv.data.sample import Sample, read_sample
-from bayessurv.errors import check_choice
-from bayessurv.hazards.curve import Hazard
-from bayessurv.hazards.families import acting_on
+from bayessurv.data.sample import read_sample
 from bayessurv.hazards.family import Family
-from bayessurv.hazards.piecewise import PiecewiseBaseline
-from bayessurv.hazards.proportional import ParametricBaseline
-from bayessurv.hazards.spline import SplineBaseline
+from bayessurv.hazards.frailty import frailties_of
 from bayessurv.priors import Prior
-
-_FLEXIBLE: dict[object, Callable[[Sample, Cuts], Hazard]] = {
-    "piecewise": PiecewiseBaseline.for_sample,
-    "spline": SplineBaseline.for_sample,
-}
 
 
 class Cox(Model):
@@ -52,15 +43,9 @@ class Cox(Model):
         id: str | None = None,
         missing: str = "raise",
     ) -> None:
-        if not isinstance(baseline, Family):
-            check_choice("baseline", baseline, [*_FLEXIBLE, *acting_on("hazard")])
-            baseline = acting_on("hazard").get(baseline, baseline)
-        name = baseline.name if isinstance(baseline, Family) else baseline
-        if isinstance(baseline, Family) and cuts is not None:
-            raise ValueError(f"The {name} baseline has no cuts. Leave out cuts=.")
+        choice = Baseline.of(baseline, cuts)
         sample = read_sample(formula, data, weights=weights, id=id, missing=missing)
-        if isinstance(baseline, Family):
-            hazard: Hazard = ParametricBaseline(baseline)
-        else:
-            hazard = _FLEXIBLE[baseline](sample, cuts)
-        super().__init__(f"Cox ({name} baseline)", formula, sample, hazard, priors, frailty_family)
+        frailties = frailties_of(sample.encoder.groups, frailty_family)
+        super().__init__(
+            f"Cox ({choice})", formula, sample, choice.hazard(sample), priors, frailties
+        )

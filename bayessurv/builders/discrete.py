@@ -10,6 +10,7 @@ from bayessurv.data.edges import Cuts
 from bayessurv.errors import check_choice
 from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import DURATIONS
+from bayessurv.hazards.frailty import frailties_of
 from bayessurv.hazards.links import LINKS
 from bayessurv.priors import Prior
 
@@ -71,4 +72,5 @@ class DiscreteHazard(Model):
         assert sample.layout.periods is not None
         hazard = DiscreteTime.for_sample(sample, sample.layout.periods, link, baseline)
         title = f"Discrete hazard ({hazard.link.name} link, {baseline} baseline)"
-        super().__init__(title, formula, sample, hazard, priors, frailty_family)
+        frailties = frailties_of(sample.encoder.groups, frailty_family)
+        super().__init__(title, formula, sample, hazard, priors, frailties)

@@ -9,17 +9,20 @@ import xarray as xr
 
 from bayessurv.builders.pymc_model import Extra, build_pymc
 from bayessurv.data.sample import Sample
-from bayessurv.errors import warn
+from bayessurv.errors import IdentificationWarning, warn
 from bayessurv.hazards.curve import Hazard
-from bayessurv.hazards.frailty import frailties_of
+from bayessurv.hazards.frailty import Frailty
 from bayessurv.inference.chains import Settings
+from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
+from bayessurv.inference.sandwich import Sandwich
 from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.posterior.finishing import finish
 from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.prediction import Seed
 from bayessurv.posterior.specification import SIGNATURE, Specification
-from bayessurv.posterior.state import prior_effects
+from bayessurv.posterior.state import Posterior, prior_effects
 from bayessurv.posterior.views import model_html
 from bayessurv.priors import Prior
 from bayessurv.priors.parameters import apply_priors, draw_prior
@@ -35,11 +38,13 @@ class Model:
         sample: Sample,
         hazard: Hazard,
         priors: Mapping[str, Prior] | None,
-        frailty_family: str,
+        frailties: tuple[Frailty, ...],
+        *,
+        robust: bool = False,
     ) -> None:
-        frailties = frailties_of(sample.encoder.groups, frailty_family)
         self._sample = sample
         self._likelihood = CensoredLikelihood(sample, hazard, frailties)
+        self._sandwich = Sandwich.of(self._likelihood) if robust else None
         spreads = (
             f.parameter(sample, hazard.predictor_unit(sample), priors or ()) for f in frailties
         )
@@ -47,7 +52,7 @@ class Model:
         self._spec = Specification(
             title=title,
             formula=formula,
-            counts=sample.counts(),
+            counts=sample.counts() + (f", {self._sandwich}" if self._sandwich else ""),
             layout=sample.layout,
             encoder=sample.encoder,
             hazard=hazard,
@@ -112,7 +117,7 @@ class Model:
         diverging = (("chain", "draw"), result.chains.diverging)
         stats = xr.Dataset({"diverging": diverging}, posterior[["chain", "draw"]].coords)
         idata = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
-        return _checked(Fit(self._spec, idata, self._likelihood, result.diagnostics))
+        return self._finished(idata, result.diagnostics)
 
     def build(self, extra: Extra | None = None) -> pm.Model:
         """The model in PyMC, to extend and sample as you like. Pass the trace to `wrap`.
@@ -129,7 +134,7 @@ class Model:
             raise ValueError(
                 "wrap() takes the DataTree that pm.sample returns, with its posterior."
             )
-        fit = Fit(self._spec, trace, self._likelihood)
+        Posterior.from_idata(self._spec, trace, None)  # it names any variable that is missing
         for group in trace.children.values():
             signature = group.attrs.get(SIGNATURE, group.get(SIGNATURE))
             if signature is not None and np.asarray(signature).item() != self._spec.signature:
@@ -137,7 +142,7 @@ class Model:
                     f"The trace is of another family, link or baseline than {self._spec.title}. "
                     "Wrap it with the model that it was sampled from."
                 )
-        return _checked(fit)
+        return self._finished(trace)
 
     def sample_prior(self, draws: int = 1000, random_seed: Seed = None) -> Fit:
         """A `Fit` of draws from the prior, so that any prediction is also a check of the prior."""
@@ -150,10 +155,13 @@ class Model:
 
     def mle(self) -> Maximum:
         """The maximum of the same likelihood with no priors, to check against Stata or R."""
-        return maximize(self._defaults, self._likelihood, self._spec.labels)
+        return maximize(self._defaults, self._likelihood, self._spec.labels, self._sandwich)
 
-
-def _checked(fit: Fit) -> Fit:
-    if fit.warning:
-        warn(fit.warning)
-    return fit
+    def _finished(self, idata: xr.DataTree, diagnostics: Diagnostics | None = None) -> Fit:
+        idata = finish(self._spec, idata, self._likelihood, self._sandwich)
+        fit = Fit(self._spec, idata, self._likelihood, diagnostics)
+        if fit.warning:
+            warn(fit.warning)
+        for caution in fit.cautions:
+            warn(caution, IdentificationWarning)
+        return fit

@@ -11,7 +11,8 @@ import pytensor.tensor as pt
 from bayessurv.graphs import Tensor, Values, map_numbers
 from bayessurv.inference.explicit import explicit_density
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior.audience import Options, from_frame
+from bayessurv.posterior.audience import Options, from_covariates
+from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.specification import SIGNATURE, Specification, effect_coords
 from bayessurv.posterior.state import Posterior
 from bayessurv.priors.parameters import Plans, define_all
@@ -75,10 +76,14 @@ def build_pymc(
 def _simulate(
     spec: Specification, likelihood: CensoredLikelihood, values: Values, rng: np.random.Generator
 ) -> np.ndarray:
-    """An uncensored event time for each subject, given survival to entry."""
+    """An uncensored time of the first event for each subject, given survival to entry."""
     sample, posterior = likelihood.sample, Posterior(spec, values, 1, likelihood, True, 0)
-    options = Options(id=spec.layout.id)
-    cohort = from_frame(posterior, sample.frame, options, is_fitted=True).cohort
+    rows = replace(sample.covariates, position=np.arange(len(sample.frame)))
+    paths = Paths(sample.subjects, sample.outcome.entry, sample.outcome.exit)
+    modes = {frailty.key: "cluster" for frailty in spec.frailties}
+    cohort = from_covariates(
+        posterior, spec.hazard, sample.frame, rows, modes, Options(), paths
+    ).cohort
     entry = sample.outcome.entry[sample.subjects.first][None, :, None]
     cohort = replace(cohort, given=entry) if len(sample.late_entries) else cohort
     with np.errstate(all="ignore"):

@@ -51,20 +51,21 @@ def require_complete(data: pd.DataFrame, columns: list[str]) -> None:
     refuse_missing(gaps, "Fill them in, or leave those rows out.")
 
 
-def usable_rows(
-    data: pd.DataFrame, gaps: Mapping[str, pd.Series], missing: str
-) -> tuple[pd.DataFrame, int]:
-    """A copy of the rows that have no gaps, and how many others were dropped."""
+def incomplete_rows(data: pd.DataFrame, gaps: Mapping[str, pd.Series], missing: str) -> np.ndarray:
+    """The rows that have gaps. Unless they are wholly empty, `missing` says if they may."""
     check_choice("missing", missing, ("raise", "drop"))
     incomplete = np.any([gap.to_numpy() for gap in gaps.values()], axis=0)
-    empty = incomplete.copy()
-    empty[incomplete] = data[incomplete].isna().all(axis=1)
     if missing == "raise":
+        is_filled = ~empty_rows(data, incomplete)
         remedy = 'Fill them in, or pass missing="drop" to leave those rows out.'
-        refuse_missing({name: gap & ~empty for name, gap in gaps.items()}, remedy)
-    if incomplete.all():
-        raise DataError("The data have no complete rows.")
-    return data[~incomplete].copy(), int((incomplete & ~empty).sum())
+        refuse_missing({name: gap & is_filled for name, gap in gaps.items()}, remedy)
+    return incomplete
+
+
+def empty_rows(data: pd.DataFrame, among: np.ndarray) -> np.ndarray:
+    empty = among.copy()
+    empty[among] = data[among].isna().all(axis=1)
+    return empty
 
 
 def numbers(column: pd.Series, *, finite: bool = True) -> np.ndarray:

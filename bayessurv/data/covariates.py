@@ -1,18 +1,19 @@
 """The right side of a formula as arrays, for the fitted rows or for new ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import Grouping, numbers, require_complete
-from bayessurv.data.design import Design, design_columns
+from bayessurv.data.design import Design, design_columns, refuse_redundant
 from bayessurv.data.expressions import Expression
 from bayessurv.data.formula import RightSide
 from bayessurv.data.groups import Clusters, Membership
 from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Tensor, map_numbers
+from bayessurv.graphs.trees import flatten
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Covariates:
     groups: tuple[Membership, ...] = ()
     period: Tensor | None = None  # in discrete time, if the row lies within one period
     history: "History | None" = None
+    number: Tensor | None = None  # of the repeated event that is waited for, from zero
+    parts: dict[str, "Covariates"] = field(default_factory=dict)  # of further predictors
+
+    def changes(self, subjects: Subjects) -> np.ndarray:
+        """The rows that differ in any way from their subject's row before."""
+        arrays: list[np.ndarray] = []
+        flatten(replace(self, position=None, history=None), arrays)
+        return np.any([subjects.changes(array) for array in arrays], axis=0)
 
     def take(self, rows: np.ndarray) -> "Covariates":
         own = map_numbers(lambda array: array[rows], replace(self, history=None))
@@ -49,9 +58,8 @@ class Covariates:
         while 2 ** len(jumps) < subjects.longest - 1:
             jumps.append(jumps[-1][jumps[-1]])
         duration = np.append(stop[earlier] - subjects.origins(stop, earlier), 0.0)
-        history = History(
-            subjects.origins(stop, rows), locate(before), self.take(padded), duration, tuple(jumps)
-        )
+        origin, ends = subjects.origins(stop, rows), np.append(stop[earlier], stop[rows[0]])
+        history = History(origin, locate(before), self.take(padded), ends, duration, tuple(jumps))
         return replace(self.take(rows), history=history)
 
 
@@ -62,13 +70,13 @@ class History:
     origin: Tensor
     previous: Tensor  # the row before, as a position in `earlier`
     earlier: Covariates
+    stop: Tensor  # of the earlier rows
     duration: Tensor
     jumps: tuple[Tensor, ...]  # the positions 1, 2, 4, ... rows back
 
-    def accumulate(self, rate: Tensor) -> Tensor:
-        """The integral up to each row's origin of a rate given on the earlier rows."""
+    def accumulate(self, total: Tensor) -> Tensor:
+        """For each row, the sum of an amount over its subject's earlier rows."""
         # Doubling keeps subjects apart, where one running sum would lose digits between them.
-        total = rate * self.duration[:, None]
         for jump in self.jumps:
             total = total + total[jump]
         return total[self.previous]
@@ -83,44 +91,87 @@ class Encoder:
     strata: Grouping | None
     shape: Design | None
     groups: tuple[Clusters, ...]
+    parts: dict[str, "Encoder"] = field(default_factory=dict)
 
     @staticmethod
-    def needs(right: RightSide, shape_terms: tuple[str, ...]) -> list[str]:
+    def needs(right: RightSide, shape_terms: tuple[str, ...] = ()) -> list[str]:
         expressions = *right.strata, *right.offsets, *(by for g in right.groups for by in g.by)
         terms = *right.terms, *shape_terms, *(term for g in right.groups for term in g.terms)
         return [*design_columns(terms), *(column for e in expressions for column in e.columns)]
 
     @classmethod
-    def learn(cls, right: RightSide, shape: tuple[str, ...], frame: pd.DataFrame) -> "Encoder":
+    def learn(
+        cls,
+        right: RightSide,
+        shape: tuple[str, ...],
+        frame: pd.DataFrame,
+        parts: Mapping[str, RightSide] | None = None,
+        described: np.ndarray | None = None,
+    ) -> "Encoder":
+        """`described` marks the rows whose covariates the main predictor needs, if not all."""
         groups = [Clusters.learn(term, frame) for term in right.groups]
+        main = frame if described is None else frame[described]
         return cls(
-            Design.learn(right.terms, frame),
+            Design.learn(right.terms, main),
             right.offsets,
-            Grouping.learn(right.strata, frame) if right.strata else None,
-            Design.learn(shape, frame) if shape else None,
+            Grouping.learn(right.strata, main) if right.strata else None,
+            Design.learn(shape, main) if shape else None,
             tuple(sorted(groups, key=len)),
+            {name: cls.learn(side, (), frame) for name, side in (parts or {}).items()},
         )
 
     @property
     def columns(self) -> list[str]:
         """The columns that every row needs. A row may do without its cluster."""
-        slopes = (group.slopes for group in self.groups)
-        parts = (self.design, *self.offsets, self.strata, self.shape, *slopes)
-        return list(dict.fromkeys(column for part in parts if part for column in part.columns))
+        others = *(group.slopes for group in self.groups), *self.parts.values()
+        users = (self.design, *self.offsets, self.strata, self.shape, *others)
+        return list(dict.fromkeys(column for user in users if user for column in user.columns))
+
+    @property
+    def all_columns(self) -> list[str]:
+        return [*self.columns, *(name for g in self.groups for name in g.grouping.columns)]
 
     def encode(
-        self, frame: pd.DataFrame, clustered: Sequence[Clusters] | None = None
+        self,
+        frame: pd.DataFrame,
+        clustered: Sequence[Clusters] | None = None,
+        described: np.ndarray | None = None,
     ) -> Covariates:
         """`clustered` are the group terms whose clusters are looked up: by default, all."""
         clustered = self.groups if clustered is None else clustered
-        columns = [*self.columns, *(name for group in clustered for name in group.grouping.columns)]
-        require_complete(frame, columns)
-        offsets = [numbers(offset.evaluate(frame)) for offset in self.offsets]
+        groupings = [name for group in clustered for name in group.grouping.columns]
+        main = frame
+        if described is not None:  # the other rows borrow values, which nothing then depends on
+            main = frame.iloc[np.where(described, np.arange(len(frame)), described.argmax())]
+        require_complete(main, [*self.columns, *groupings])
+        require_complete(frame, groupings)
+        offsets = [numbers(offset.evaluate(main)) for offset in self.offsets]
         known = {group.key for group in clustered}
         return Covariates(
-            x=self.design.matrix(frame),
+            x=self.design.matrix(main),
             offset=np.sum(offsets, axis=0) if offsets else None,
-            stratum=self.strata.codes(frame) if self.strata else None,
-            shape_x=self.shape.matrix(frame) if self.shape else None,
+            stratum=self.strata.codes(main) if self.strata else None,
+            shape_x=self.shape.matrix(main) if self.shape else None,
             groups=tuple(group.encode(frame, group.key in known) for group in self.groups),
+            parts={name: part.encode(frame) for name, part in self.parts.items()},
         )
+
+    def at_zero(self, rows: int) -> Covariates:
+        """Rows with every covariate at zero: if there are strata, one in each."""
+        return Covariates(
+            x=np.zeros((rows, len(self.design.labels))),
+            stratum=np.arange(rows) if self.strata else None,
+            shape_x=np.zeros((rows, len(self.shape.labels))) if self.shape else None,
+            groups=tuple(group.at_zero(np.zeros(rows)) for group in self.groups),
+            parts={name: part.at_zero(rows) for name, part in self.parts.items()},
+        )
+
+    def check(self, rows: Covariates) -> None:
+        """Refuse terms that these rows cannot tell apart."""
+        refuse_redundant(rows.x, self.design.labels, rows.stratum)
+        if self.shape:
+            refuse_redundant(np.asarray(rows.shape_x), self.shape.labels, rows.stratum)
+        for group, membership in zip(self.groups, rows.groups, strict=True):
+            group.check(membership, rows.stratum)
+        for name, part in self.parts.items():
+            part.check(rows.parts[name])

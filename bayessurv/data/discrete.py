@@ -30,9 +30,8 @@ def read_discrete(
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
-    periods: Periods | None = None,
 ) -> Sample:
-    """Either form, with each event known only to its period. `periods` may come from a fit."""
+    """Either form, with each event known only to its period."""
     check_choice("closed", closed, ("left", "right"))
     check_choice("censored_period", censored_period, ("fraction", "survived"))
     response, _ = parse_formula(formula)
@@ -46,13 +45,14 @@ def read_discrete(
         sample = read(data)
         outcome, index = sample.outcome, sample.frame.index
         name = response.time_name
-        if periods is None and cuts is not None:
+        if cuts is None:
+            periods = Periods.from_whole_times(outcome, index, name)
+        else:
             periods = Periods.from_cuts(cuts, closed)
-        periods = periods or Periods.from_whole_times(outcome, index, name)
         outcome = periods.coarsen(outcome, sample.subjects.codes, censored_period, index, name)
         sample = replace(sample, outcome=outcome)
     else:
-        rows = PersonPeriods.find(response, data, period, id, censored_period, periods)
+        rows = PersonPeriods.find(response, data, period, id, censored_period)
         sample, periods = (
             read(rows.at_risk, outcome_columns=rows.columns, read=rows.read),
             rows.periods,

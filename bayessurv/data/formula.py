@@ -49,7 +49,10 @@ class RightSide:
     groups: tuple[GroupTerm, ...] = ()
 
 
-def parse_formula(formula: str) -> tuple[Response, RightSide]:
+type Parsed = tuple[Response, RightSide]
+
+
+def parse_formula(formula: str) -> Parsed:
     sides = sides_of(formula)
     if len(sides) != 2 or not all(side.strip() for side in sides):
         raise FormulaError(
@@ -59,12 +62,25 @@ def parse_formula(formula: str) -> tuple[Response, RightSide]:
     return _response(sides[0]), _right_side(sides[1])
 
 
-def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
-    """The terms of a one-sided formula for a second predictor."""
+def parse_right_side(formula: str, keyword: str) -> RightSide:
+    """A one-sided formula for a second predictor, which takes no strata and no group terms."""
     sides = sides_of(formula)
     if len(sides) > 2 or (len(sides) == 2 and sides[0].strip() not in ("", keyword)):
         raise FormulaError(f'{keyword}= takes a formula with no left side, such as "~ age".')
-    right = _right_side(sides[-1])
+    return without_grouping(_right_side(sides[-1]), f"{keyword}={formula!r}")
+
+
+def without_grouping(right: RightSide, name: str) -> RightSide:
+    if right.strata or right.groups:
+        raise FormulaError(
+            f"{name} can hold only ordinary covariates. "
+            "Put strata() and group terms in the main formula."
+        )
+    return right
+
+
+def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
+    right = parse_right_side(formula, keyword)
     if right != RightSide(right.terms, (), ()):
         raise FormulaError(f"{keyword}={formula!r} can hold only ordinary covariates.")
     return right.terms

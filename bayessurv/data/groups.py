@@ -1,6 +1,6 @@
 """The clusters of a `(1 + x | g)` term."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,10 @@ class Membership:
     key: str  # the name of the effects, which come cluster by cluster
     cluster: Tensor
     columns: tuple[Tensor | None, ...]
+
+    def of_cause(self, cause: int, causes: int) -> "Membership":
+        """Where each cluster has an intercept for every cause, the lookup of one cause's."""
+        return replace(self, cluster=self.cluster * causes + cause)
 
     def effect(self, effects: Tensor) -> Tensor:
         terms = []

@@ -1,6 +1,6 @@
 """What is known of each row's event time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from bayessurv.data.columns import numbers, refuse
 from bayessurv.data.formula import Response
 from bayessurv.errors import DataError, FormulaError, listing
+from bayessurv.graphs import map_numbers
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Outcome:
     entry: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    mark: np.ndarray | None = None  # what else was recorded, such as the event's cause
 
     @property
     def is_event(self) -> np.ndarray:
@@ -40,7 +42,11 @@ class Outcome:
         return (np.maximum(self.lower, self.entry) + self.exit) / 2
 
     def take(self, rows: np.ndarray) -> "Outcome":
-        return Outcome(self.entry[rows], self.lower[rows], self.upper[rows])
+        return map_numbers(lambda array: array[rows], self)
+
+    def only(self, counts: np.ndarray | bool) -> "Outcome":
+        """With the events that do not count taken as censored."""
+        return replace(self, upper=np.where(counts, self.upper, np.inf))
 
 
 def outcome_gaps(response: Response, data: pd.DataFrame) -> dict[str, pd.Series]:
@@ -59,7 +65,7 @@ def read_outcome(response: Response, frame: pd.DataFrame) -> Outcome:
             "Surv(start, stop, event) or Interval(lower, upper)."
         )
     values = {role: value.evaluate(frame) for role, value in response.arguments.items()}
-    return _surv(values) if response.kind == "Surv" else _interval(values)
+    return surv_outcome(values) if response.kind == "Surv" else _interval(values)
 
 
 def event_indicator(column: pd.Series) -> np.ndarray:
@@ -93,7 +99,7 @@ def spells(start: pd.Series, stop: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return entry, exit
 
 
-def _surv(values: dict[str, pd.Series]) -> Outcome:
+def surv_outcome(values: dict[str, pd.Series]) -> Outcome:
     if "start" in values:
         entry, exit = spells(values["start"], values["stop"])
     else:

@@ -1,22 +1,30 @@
 """The checked data of one survival model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import frequencies, keyword_column, require_columns, usable_rows
+from bayessurv.data.columns import (
+    empty_rows,
+    frequencies,
+    incomplete_rows,
+    keyword_column,
+    require_columns,
+)
 from bayessurv.data.covariates import Covariates, Encoder
-from bayessurv.data.design import refuse_redundant
-from bayessurv.data.formula import Response, parse_formula, parse_terms
-from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
+from bayessurv.data.forms import Form
+from bayessurv.data.formula import Parsed, Response, RightSide, parse_formula, parse_terms
+from bayessurv.data.outcome import Outcome, outcome_gaps
 from bayessurv.data.periods import Periods
 from bayessurv.data.scales import Scales
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, listing
 from bayessurv.graphs import map_numbers
+
+_ONE_EVENT = Form()
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Layout:
     periods: Periods | None = None  # in discrete time
     period: str | None = None  # the column, for person-period rows
     censored_period: str | None = None
+    form: Form = _ONE_EVENT
 
 
 @dataclass(frozen=True)
@@ -46,11 +55,24 @@ class Sample:
         arrays = self.covariates, self.outcome, self.weights
         map_numbers(lambda array: array.setflags(write=False), arrays)
 
+    def part(self, name: str) -> "Sample":
+        """With the covariates of a further predictor in place of the main one's."""
+        encoder, covariates = self.encoder.parts[name], self.covariates.parts[name]
+        return replace(self, encoder=encoder, covariates=covariates)
+
+    def check_terms(self) -> None:
+        counted = np.flatnonzero(self.weights)
+        self.encoder.check(self.covariates if self.weights.all() else self.covariates.take(counted))
+
     @cached_property
     def scales(self) -> Scales:
         if self.layout.periods is None:
             return Scales(self.outcome, self.weights)
         return Scales(map_numbers(self.layout.periods.elapsed, self.outcome), self.weights)
+
+    @property
+    def subject_weights(self) -> np.ndarray:
+        return self.subjects.weights(self.weights, self.frame.index)
 
     @property
     def follow_up(self) -> float:
@@ -70,8 +92,9 @@ class Sample:
         for power in (1, 2):
             at_risk = lower**power - outcome.entry**power
             totals += [at_risk, np.where(outcome.is_event, outcome.upper, 0) ** power]
-        totals += [outcome.is_event, outcome.is_exact]
-        return " ".join(f"{self.weights @ total:.9g}" for total in totals)
+        totals += [outcome.is_event, outcome.is_exact, outcome.mark]
+        sums = (f"{self.weights @ total:.9g}" for total in totals if total is not None)
+        return " ".join([self.layout.form.kind, *sums])
 
     @property
     def _largest_tie(self) -> float:
@@ -83,6 +106,7 @@ class Sample:
         parts = [
             f"{self.weights[self.subjects.first].sum():,.10g} subjects",
             f"{self.scales.events:,.10g} events",
+            *self.layout.form.counts(self.outcome, self.weights),
         ]
         if self.subjects.has_paths or (self.weights != 1).any():
             parts.append(f"{len(self.frame):,} rows")
@@ -110,6 +134,20 @@ class Records:
     position: np.ndarray  # in the caller's data
     dropped: int
 
+    def encoded(self, layout: Layout, encoder: Encoder) -> Sample:
+        covariates = encoder.encode(self.frame, described=layout.form.described(self.outcome))
+        notes = (f"{self.dropped:,} incomplete rows dropped",) if self.dropped else ()
+        return Sample(
+            self.frame,
+            layout,
+            encoder,
+            covariates,
+            self.outcome,
+            self.weights,
+            self.subjects,
+            notes,
+        )
+
 
 def read_records(
     response: Response,
@@ -119,22 +157,25 @@ def read_records(
     id: str | None,
     missing: str,
     read: Callable[[Response, pd.DataFrame], Outcome],
+    form: Form = _ONE_EVENT,
 ) -> Records:
     weight, subject = keyword_column("weights", weights), keyword_column("id", id)
-    columns = [*columns, *filter(None, (weights, id))]
+    columns = [*columns, *form.columns, *filter(None, (weights, id))]
     require_columns(data, [*response.columns(), *columns])
     gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
-    frame, dropped = usable_rows(data, gaps, missing)
-    position = np.flatnonzero(~np.any([gap.to_numpy() for gap in gaps.values()], axis=0))
+    unusable = form.unusable(incomplete_rows(data, form.relevant(gaps, data), missing), data)
+    if unusable.all():
+        raise DataError("The data have no complete rows.")
+    frame, position = data[~unusable].copy(), np.flatnonzero(~unusable)
+    dropped = int(unusable.sum() - empty_rows(data, unusable).sum())
     outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
     if subject is not None:
-        remedy = "Keep each subject's rows up to the first event, or leave out id=."
-        subjects = Subjects.until_event(subject.evaluate(frame), outcome, remedy)
+        subjects = form.link(subject.evaluate(frame), outcome)
     return Records(frame, outcome, frequencies(weight, frame), subjects, position, dropped)
 
 
 def read_sample(
-    formula: str,
+    formula: str | Parsed,
     data: pd.DataFrame,
     *,
     weights: str | None = None,
@@ -142,13 +183,20 @@ def read_sample(
     missing: str = "raise",
     shape: str = "~ 1",
     outcome_columns: Sequence[str] = (),
-    read: Callable[[Response, pd.DataFrame], Outcome] = read_outcome,
+    read: Callable[[Response, pd.DataFrame], Outcome] | None = None,
+    form: Form = _ONE_EVENT,
+    parts: Mapping[str, RightSide] | None = None,
 ) -> Sample:
-    """Check the data. `read` turns the left side, and any `outcome_columns`, into an outcome."""
-    response, right = parse_formula(formula)
+    """Check the data.
+
+    `read` turns the left side, and any `outcome_columns`, into an outcome, if `form` does not.
+    `parts` are the right sides of further predictors, by name.
+    """
+    response, right = formula if isinstance(formula, tuple) else parse_formula(formula)
     shape_terms = parse_terms(shape, "shape")
     columns = [*Encoder.needs(right, shape_terms), *outcome_columns]
-    records = read_records(response, data, columns, weights, id, missing, read)
+    columns += [column for side in (parts or {}).values() for column in Encoder.needs(side)]
+    records = read_records(response, data, columns, weights, id, missing, read or form.read, form)
     frame, outcome, counts = records.frame, records.outcome, records.weights
     if not counts @ outcome.is_event:
         named = listing(
@@ -160,14 +208,7 @@ def read_sample(
         )
     if not counts @ (outcome.midpoint - outcome.entry):
         raise DataError(f"Every time in {response.columns()[0]!r} is zero. Check that column.")
-    encoder = Encoder.learn(right, shape_terms, frame)
-    covariates = encoder.encode(frame)
-    counted = covariates if counts.all() else covariates.take(np.flatnonzero(counts))
-    refuse_redundant(counted.x, encoder.design.labels, counted.stratum)
-    if encoder.shape:
-        refuse_redundant(np.asarray(counted.shape_x), encoder.shape.labels, counted.stratum)
-    for group, membership in zip(encoder.groups, counted.groups, strict=True):
-        group.check(membership, counted.stratum)
-    notes = (f"{records.dropped:,} incomplete rows dropped",) if records.dropped else ()
-    layout = Layout(response, weights, id)
-    return Sample(frame, layout, encoder, covariates, outcome, counts, records.subjects, notes)
+    encoder = Encoder.learn(right, shape_terms, frame, parts, form.described(outcome))
+    sample = records.encoded(Layout(response, weights, id, form=form), encoder)
+    sample.check_terms()
+    return sample

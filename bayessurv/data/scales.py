@@ -57,14 +57,15 @@ class Scales:
     def centre(self, columns: np.ndarray) -> np.ndarray:
         return self._shares @ columns
 
-    def centres(self, columns: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
-        """The mean of each column in each stratum, with axes (stratum, column)."""
+    def centres(self, columns: np.ndarray, strata: np.ndarray | None, count: int = 0) -> np.ndarray:
+        """The mean of each column in each of at least `count` strata, by (stratum, column)."""
         if strata is None:
             return self.centre(columns)[None]
         # A stratum with no time at risk and no events still needs a centre.
         shares = np.where(np.bincount(strata, self._shares)[strata] > 0, self._shares, 1)
-        sums = [np.bincount(strata, shares * column) for column in columns.T]
-        return np.column_stack(sums) / np.bincount(strata, shares)[:, None]
+        sums = np.column_stack([np.bincount(strata, shares * x, count) for x in columns.T])
+        sizes = np.bincount(strata, shares, count)[:, None]
+        return np.where(sizes > 0, sums / np.where(sizes > 0, sizes, 1), self.centre(columns))
 
     def regress(self, column: np.ndarray, others: np.ndarray) -> np.ndarray:
         roots = np.sqrt(self._shares)

@@ -9,6 +9,8 @@ import pandas as pd
 from bayessurv.data.columns import refuse
 from bayessurv.data.outcome import Outcome
 
+_OWN_PERIOD = "Give each row its own period, with Surv(start, stop, event), or leave out id=."
+
 
 @dataclass(frozen=True)
 class Subjects:
@@ -23,19 +25,16 @@ class Subjects:
         return cls(index, np.arange(len(index)), np.full(len(index), -1))
 
     @classmethod
-    def link(cls, ids: pd.Series, start: np.ndarray, stop: np.ndarray) -> "Subjects":
+    def link(
+        cls, ids: pd.Series, start: np.ndarray, stop: np.ndarray, remedy: str = _OWN_PERIOD
+    ) -> "Subjects":
         codes, labels = pd.factorize(ids)
         order = np.lexsort((stop, start, codes))
         previous = np.full(len(ids), -1)
         previous[order[1:]] = np.where(np.diff(codes[order]) == 0, order[:-1], -1)
         # Sums such as start + length miss the next start by a rounding.
         overlaps = (previous >= 0) & (start < stop[previous] - 1e-12 * np.abs(stop[previous]))
-        refuse(
-            overlaps,
-            ids.index,
-            f"Rows with the same {ids.name!r} overlap in time",
-            "Give each row its own period, with Surv(start, stop, event), or leave out id=.",
-        )
+        refuse(overlaps, ids.index, f"Rows with the same {ids.name!r} overlap in time", remedy)
         return cls(pd.Index(labels, name=ids.name), codes.astype(np.int64), previous)
 
     @classmethod
@@ -73,3 +72,14 @@ class Subjects:
     def origins(self, stop: np.ndarray, rows: np.ndarray, start: float = 0.0) -> np.ndarray:
         """When the rows' covariates take hold: they also cover unobserved time before the row."""
         return np.where(self.previous[rows] < 0, start, stop[self.previous[rows]])
+
+    def changes(self, values: np.ndarray) -> np.ndarray:
+        """The rows whose values differ from those of the row before."""
+        differs = (values != values[self.previous]).any(axis=tuple(range(1, values.ndim)))
+        return (self.previous >= 0) & differs
+
+    def weights(self, by_row: np.ndarray, index: pd.Index) -> np.ndarray:
+        """How many times each subject counts."""
+        problem = f"The weight changes within the same {self.labels.names[0]!r}"
+        refuse(self.changes(by_row), index, problem, "Give all of a subject's rows one weight.")
+        return by_row[self.first]

@@ -1,7 +1,7 @@
 """Cumulative incidence curves of competing causes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.causes import Causes
+from bayessurv.data.forms import ByCause
 from bayessurv.data.formula import Response
-from bayessurv.data.outcome import Outcome, read_outcome
+from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.incidence import Incidence, cumulative_incidence, uncertainty
@@ -176,11 +177,8 @@ def aalen_johansen(
 
 
 def _read_any_cause(response: Response, frame: pd.DataFrame, censored: object) -> Outcome:
-    times = dict(response.arguments)
-    column = times.pop("event").evaluate(frame)
-    is_event = Causes.learn(column, censored).codes(column) >= 0
-    outcome = read_outcome(replace(response, arguments=times), frame)
-    return replace(outcome, upper=np.where(is_event, outcome.upper, np.inf))
+    causes = Causes.learn(response.arguments["event"].evaluate(frame), censored)
+    return ByCause(causes).read(response, frame)
 
 
 def _titled_panels(

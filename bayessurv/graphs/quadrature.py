@@ -1,9 +1,11 @@
 """Rules for integrals over the real line of functions about as wide as a standard normal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import log_softmax
 
 from bayessurv.graphs.trees import Tensor
 
@@ -25,6 +27,20 @@ def trapezoid(step: float, reach: float, stretch: float = 1e-6) -> Rule:
     """Even steps in x, for nodes at sinh(stretch x) / stretch, which reach exponential tails."""
     x = step * np.arange(-round(reach / step), round(reach / step) + 1)
     return Rule(np.sinh(stretch * x) / stretch, np.log(step * np.cosh(stretch * x)))
+
+
+def product(rule: Rule, dimensions: int) -> Rule:
+    """The rule along each of several axes. Its nodes have axes (node, dimension)."""
+    index = np.indices([len(rule.nodes)] * dimensions).reshape(dimensions, -1).T
+    return Rule(rule.nodes[index], rule.log_weights[index].sum(axis=1))
+
+
+def normal_average(steps: Sequence[float], reach: float = 6.0) -> Rule:
+    """Nodes, by (node, dimension), and weights that sum to one, for a standard normal vector."""
+    axes = np.meshgrid(*(trapezoid(step, reach).nodes for step in steps), indexing="ij")
+    nodes = np.column_stack([axis.ravel() for axis in axes])
+    nodes = nodes[np.linalg.norm(nodes, axis=1) < 1.001 * reach]
+    return Rule(nodes, log_softmax(-np.square(nodes).sum(axis=1) / 2))
 
 
 def log_sum_exp(terms: np.ndarray) -> np.ndarray:

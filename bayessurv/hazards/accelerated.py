@@ -61,7 +61,8 @@ class AcceleratedTime(Hazard):
             return _Accelerated(base, log_scale)
         # A shift is the same all along a subject's path, so it cancels from this ratio.
         speeds = pt.exp(-predictor.linear_predictor(values, rows.history.earlier))
-        carried = rows.history.accumulate(speeds) * pt.exp(predictor.linear_predictor(values, rows))
+        carried = rows.history.accumulate(speeds * rows.history.duration[:, None])
+        carried *= pt.exp(predictor.linear_predictor(values, rows))
         return _Accelerated(base, log_scale, rows.history.origin[:, None], carried)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:

@@ -4,12 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
+from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Tensor, Values
 from bayessurv.graphs.functions import log, log1mexp
 from bayessurv.priors.parameters import Parameter
+
+type SlopeEffect = tuple[str, str, np.ndarray]  # a parameter's name, a kind of effect, its draws
+
+TIME_PREDICTIONS = (
+    *("survival", "incidence", "hazard", "cumulative_hazard", "density", "quantile", "median"),
+    *("mean", "rmst", "time_lost", "simulate", "events"),
+)
 
 
 class Curve(ABC):
@@ -44,6 +53,29 @@ class Curve(ABC):
 class Hazard(ABC):
     """A regression model for the event time. Subclasses are frozen dataclasses."""
 
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """The labels of the ways in which the event can come, if there are several."""
+        return ()
+
+    def of_cause(self, cause: int | None) -> "Hazard":
+        return self
+
+    @property
+    def population(self) -> "Hazard":
+        """What predictions are of. It differs if the data hold only some of those at risk."""
+        return self
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        """The methods of a prediction that mean something."""
+        return TIME_PREDICTIONS
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The names of the values that add a term to each row's predictor, cause by cause."""
+        return ("extra",)
+
     @abstractmethod
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         """The rows' curve, with `shift` added to their linear predictor."""
@@ -59,6 +91,19 @@ class Hazard(ABC):
     @abstractmethod
     def check(self, sample: Sample) -> None:
         """Refuse data for which the likelihood is undefined."""
+
+    def slope_effects(self, values: Values) -> Iterator[SlopeEffect]:
+        """The effects of the slopes of every predictor."""
+        if "beta" in values:
+            yield from (("beta", kind, draws) for kind, draws in self.effects(values).items())
+
+    def check_paths(self, rows: Covariates, subjects: Subjects, index: pd.Index) -> None:
+        """Refuse covariates that change within a subject, where they cannot."""
+        return
+
+    def cautions(self, values: Values, sample: Sample) -> Iterator[str]:
+        """What the data leave open, by this posterior."""
+        return iter(())
 
     def describe(self) -> Iterator[str]:
         return iter(())
@@ -81,6 +126,11 @@ class Hazard(ABC):
     def hazard_power(self, values: Values, rows: Covariates) -> Tensor | None:
         """The k such that a shift u multiplies every row's hazard by exp(k u), if there is one."""
         return 1.0 if self.is_proportional else None
+
+    def shares_baseline(self, values: Values, rows: Covariates) -> bool:
+        """Whether the rows' hazards are all multiples of one."""
+        is_common = rows.stratum is None and rows.history is None
+        return is_common and self.hazard_power(values, rows) is not None
 
     def predictor_unit(self, sample: Sample) -> float:
         """A sizeable change in the linear predictor."""

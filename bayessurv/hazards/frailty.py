@@ -1,6 +1,6 @@
 """Frailty: an effect on the linear predictor that a cluster's rows share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -38,24 +38,42 @@ class Frailty:
     def is_intercept(self) -> bool:
         return self.clusters.slopes is None
 
+    @property
+    def effects(self) -> tuple[str, ...]:
+        return self.clusters.effects
+
+    @property
+    def rank(self) -> int:
+        """How many independent variables W make a cluster's effects."""
+        return self.width
+
     def membership(self, groups: tuple[Membership, ...]) -> Membership:
         return next(group for group in groups if group.key == self.key)
 
-    def sd(self, values: Values) -> Tensor:
-        """The first effect's, by draw."""
-        return values[self.spread][0] ** (0.5 if self.is_gamma else 1)
+    def sd(self, values: Values, effect: int = 0) -> Tensor:
+        return values[self.spread][effect] ** (0.5 if self.is_gamma else 1)
+
+    def intercept_sds(self, values: Values) -> dict[str, Tensor]:
+        """Of each effect that is an intercept, by what its labels start with."""
+        return {"": self.sd(values)} if self.clusters.intercept else {}
+
+    def root(self, values: Values) -> matrices.Matrix:
+        """The L that takes W to the effects."""
+        return matrices.cholesky(self.covariance(values))
 
     def covariance(self, values: Values) -> matrices.Matrix:
-        sds = [self.sd(values), *(values[self.spread][j] for j in range(1, self.width))]
+        sds = [self.sd(values, j) for j in range(self.width)]
         matrix = [[a * b for a in sds] for b in sds]
         for position, (j, k) in enumerate(combinations(range(self.width), 2), self.width):
             matrix[j][k] = matrix[k][j] = matrix[j][k] * values[self.spread][position]
         return matrix
 
-    def row_variance(self, values: Values, rows: Membership) -> Tensor:
+    def row_variance(self, values: Values, rows: Membership, cause: int = 0) -> Tensor:
         """The variance, between clusters, of each row's linear predictor."""
         columns = [1.0 if column is None else column[:, None] for column in rows.columns]
-        return matrices.transform([columns], self.covariance(values))[0][0]
+        own = slice(cause, cause + len(columns))
+        covariance = [row[own] for row in self.covariance(values)[own]]
+        return matrices.transform([columns], covariance)[0][0]
 
     def log_density(self, w: Tensor, sd: Tensor) -> Tensor:
         if self.is_gamma:
@@ -68,14 +86,18 @@ class Frailty:
 
     def draw(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
         """The effects of `count` new clusters for each draw."""
-        sd = self.sd(values)
+        spread = values[self.spread]
         if self.is_gamma:
-            shape, size = sd**-2, (count, len(sd))
-            # A gamma of small shape underflows, so it is made from one of a larger shape.
-            return np.log(rng.gamma(shape + 1, 1 / shape, size)) - rng.exponential(1 / shape, size)
-        root = matrices.cholesky(self.covariance(values))
-        effects = matrices.apply(root, list(rng.standard_normal((self.width, count, len(sd)))))
-        return np.stack(effects, axis=1).reshape(-1, len(sd))
+            shape = (1 / spread)[:, None].repeat(count, axis=1)
+            effects = list(draw_log_gamma(shape, shape, rng))
+        else:
+            w = rng.standard_normal((self.rank, count, spread.shape[1]))
+            effects = matrices.apply(self.root(values), list(w))
+        return np.stack(effects, axis=1).reshape(-1, spread.shape[1])
+
+    def cautions(self, values: Values, parameter: Parameter) -> Iterator[str]:
+        """What the data leave open, by this posterior."""
+        return iter(())
 
     def parameter(self, sample: Sample, unit: float, overridden: Collection[str]) -> Parameter:
         name, effects = self.clusters.grouping.name, self.clusters.effects
@@ -84,23 +106,7 @@ class Frailty:
         if not self.is_intercept:
             sds = tuple(f"sd({name})[{effect}]" for effect in effects)
         pairs = tuple(f"corr({name})[{a}, {b}]" for a, b in combinations(effects, 2))
-        for label in set(pairs[self.width - 1 :]) & set(overridden):
-            raise ValueError(f"{label!r} cannot have its own prior: only the first effect's can.")
-        priors = [Distribution("HalfStudentT", {"nu": 3.0, "sigma": unit / u}) for u in units]
-        if self.is_gamma:
-            priors = [Distribution("Weibull", {"alpha": 0.5, "beta": 1.0})]  # sd is exponential
-        correlation = {"mu": 0.0, "sigma": 0.5, "lower": -1.0, "upper": 1.0}
-        priors += [Distribution("TruncatedNormal", correlation)] * len(pairs)
-        scale = np.append(unit / units, np.ones(len(pairs)))
-        is_sd = np.arange(len(scale)) < self.width
-        parameter = Parameter.normal(
-            self.spread,
-            sds + pairs,
-            0.5 * scale * is_sd,
-            scale,
-            bounds=((0, np.inf),) * self.width + ((-1, 1),) * len(pairs),
-            spread_power=2 if self.is_gamma else 1,
-        ).with_priors(dict(zip(sds + pairs, priors, strict=True)))
+        parameter = spreads(self, sds, pairs, unit / units, overridden)
         if not pairs:
             return parameter
         # By default the intercept that varies is the one at the mean of the covariates, so that
@@ -117,6 +123,36 @@ class Frailty:
                 means[j] = sample.scales.centre(column) * self.clusters.intercept
                 units[j] = sample.scales.unit(column)
         return means, units
+
+
+def spreads(
+    frailty: Frailty,
+    sds: tuple[str, ...],
+    pairs: tuple[str, ...],
+    units: np.ndarray,
+    overridden: Collection[str],
+) -> Parameter:
+    """The parameter with these labels for its sds, or variances, and its correlations."""
+    for label in set(pairs[len(sds) - 1 :]) & set(overridden):
+        raise ValueError(f"{label!r} cannot have its own prior: only the first effect's can.")
+    priors = [Distribution("HalfStudentT", {"nu": 3.0, "sigma": unit}) for unit in units]
+    if frailty.is_gamma:
+        priors = [Distribution("Weibull", {"alpha": 0.5, "beta": 1.0})] * len(sds)  # exponential sd
+    correlation = {"mu": 0.0, "sigma": 0.5, "lower": -1.0, "upper": 1.0}
+    priors += [Distribution("TruncatedNormal", correlation)] * len(pairs)
+    return Parameter.normal(
+        frailty.spread,
+        sds + pairs,
+        np.append(0.5 * units, np.zeros(len(pairs))),
+        np.append(units, np.ones(len(pairs))),
+        bounds=((0, np.inf),) * len(sds) + ((-1, 1),) * len(pairs),
+        spread_power=2 if frailty.is_gamma else 1,
+    ).with_priors(dict(zip(sds + pairs, priors, strict=True)))
+
+
+def draw_log_gamma(shape: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A gamma of small shape underflows, so it is made from one of a larger shape."""
+    return np.log(rng.gamma(shape + 1, 1 / rate)) - rng.exponential(1 / shape)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from bayessurv.priors.parameters import Anchor, Parameter
 
 # The sd of a default prior on the log scale. It allows a ratio of up to 130 either way.
 WEAK = 2.5
+SLOPES = ("beta",)
 AT_CENTRE = "at the mean of the covariates"
 
 
@@ -26,7 +27,9 @@ class MeanEffect:
 
     @classmethod
     def of(cls, slopes: str, columns: np.ndarray, sample: Sample, per_stratum: int) -> "MeanEffect":
-        means = sample.scales.centres(columns, sample.covariates.stratum)
+        means = sample.scales.centres(
+            columns, sample.covariates.stratum, len(stratified(sample, ""))
+        )
         return cls(slopes, means.repeat(per_stratum, axis=0))
 
     def __call__(self, values: Values) -> Tensor:

@@ -38,6 +38,33 @@ class Multiplied(Curve):
         return self.base.time_at(pt.exp(pt.log(cumulative_hazard) - self.log_ratio))
 
 
+@dataclass(frozen=True)
+class _Continued(Curve):
+    base: Curve
+    jump: Tensor  # what the earlier rows added to H, less what this row's covariates would have
+
+    def log_hazard(self, t: Tensor) -> Tensor:
+        return self.base.log_hazard(t)
+
+    def cumulative_hazard(self, t: Tensor) -> Tensor:
+        return self.base.cumulative_hazard(t) + self.jump
+
+    def log_increment(self, lower: Tensor, upper: Tensor) -> Tensor:
+        return self.base.log_increment(lower, upper)
+
+
+def along_path(hazard: Hazard, values: Values, rows: Covariates, shift: Tensor | None) -> Curve:
+    """The curve whose cumulative hazard is that of the subject's whole past."""
+    history = rows.history
+    if history is None or hazard.remembers_history:
+        return hazard.curve(values, rows, shift)
+    earlier, own = hazard.curve(values, history.earlier), hazard.curve(values, rows)
+    stop, start = history.stop[:, None], (history.stop - history.duration)[:, None]
+    past = history.accumulate(earlier.cumulative_hazard(stop) - earlier.cumulative_hazard(start))
+    whole = _Continued(own, past - own.cumulative_hazard(history.origin[:, None]))
+    return whole if shift is None else Multiplied(whole, shift)
+
+
 def with_levels(
     baseline: Callable[[Tensor], Curve],
     levels: Tensor,

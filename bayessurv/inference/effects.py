@@ -28,6 +28,7 @@ class _Evidence:
     pull: Tensor
     drift: Tensor  # of the pull, with the fixed parameters
     row_weights: Tensor  # the pull lost to the effects of coarser groups
+    coarser: tuple[Membership, ...]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,6 @@ class EffectsPlan:
     means: tuple[Tensor, ...]  # of the slopes' covariates, to centre them
     evidence: tuple[_Evidence, ...]
     fixed: tuple[str, ...]
-    coarser: tuple[Membership, ...]
 
     @property
     def name(self) -> str:
@@ -45,41 +45,41 @@ class EffectsPlan:
 
     @property
     def size(self) -> int:
-        return len(self.frailty.clusters) * self.frailty.width
+        return len(self.frailty.clusters) * self.frailty.rank
 
     def define(self, source: Source, earlier: Values) -> Tensor:
         fixed = pt.concatenate([earlier[name] for name in self.fixed])
-        covariance = matrices.transform(
-            matrices.shear(self.means), self.frailty.covariance(earlier)
-        )
-        root = matrices.cholesky(covariance)
-        effects: list[Tensor] = []
-        standardized: list[Tensor] = []
-        log_ratio = 0.0
-        for j, evidence in enumerate(self.evidence):
-            count, information = evidence.pull.shape[0], evidence.information[:, None]
+        root = self.frailty.root(earlier)
+        if self.frailty.clusters.slopes:  # far from the origin, that root would lose its digits
+            covariance = self.frailty.covariance(earlier)
+            root = matrices.cholesky(matrices.transform(matrices.shear(self.means), covariance))
+        count, pulls = self.evidence[0].pull.shape[0], []
+        for evidence in self.evidence:
             pull = evidence.pull[:, None] + pt.dot(evidence.drift, fixed)
-            for group in self.coarser:
+            for group in evidence.coarser:
                 taken = evidence.row_weights[:, None] * group.effect(earlier[group.key])
                 pull -= sum_by(taken, self.cluster, count)
-            mean, sd = sum(root[j][k] * standardized[k] for k in range(j)), root[j][j]
-            shrunk = 1 / pt.sqrt(1 + information * sd**2)
-            z = source.normal(f"{self.name}_standard_{j}", count)
-            w = shrunk * (z + shrunk * sd * (pull - information * mean))
-            log_ratio += (
-                self.frailty.log_density(w, sd) + pt.log(shrunk) + z**2 / 2 + LOG_ROOT_TWO_PI
-            )
-            standardized.append(w)
-            effects.append(mean + sd * w)
+            pulls.append(pull)
+        factor = matrices.precision_factor(root, [e.information[:, None] for e in self.evidence])
+        mean = matrices.solve_lower(factor, matrices.apply(matrices.transpose(root), pulls))
+        z = [source.normal(f"{self.name}_standard_{j}", count) for j in range(len(mean))]
+        w = matrices.solve_upper(factor, [a + b for a, b in zip(mean, z, strict=True)])
+        log_ratio = sum(
+            self.frailty.log_density(w[j], root[j][j])
+            - pt.log(factor[j][j])
+            + (z[j] ** 2 / 2 + LOG_ROOT_TWO_PI)
+            for j in range(len(w))
+        )
         source.tilt(f"{self.name}_prior", pt.sum(log_ratio, axis=0))
+        effects = matrices.apply(root, w)
         if len(effects) == 1:
             return effects[0]
         effects = matrices.apply(matrices.shear([-mean for mean in self.means]), effects)
         return pt.stack(effects, axis=1).reshape((-1, fixed.shape[1]))
 
 
-def _row_scores(block: CensoredBlock, values: Values) -> Tensor:
-    return gradients(block.total(values), {"extra": values["extra"]})[0]
+def _row_scores(block: CensoredBlock, values: Values) -> tuple[Tensor, ...]:
+    return gradients(block.total(values), {name: values[name] for name in block.hazard.extras})
 
 
 class Linearizer:
@@ -87,6 +87,7 @@ class Linearizer:
 
     def __init__(self, likelihood: CensoredLikelihood) -> None:
         self._sample, self._frailties = likelihood.sample, likelihood.frailties
+        self._extras = likelihood.hazard.extras
         self._unit = likelihood.hazard.predictor_unit(self._sample)
         self._scores = Bound(_row_scores, likelihood.whole())
 
@@ -96,54 +97,64 @@ class Linearizer:
         rows, nudge = len(self._sample.frame), 1e-5 * self._unit
         values = {name: value[:, [*range(steps.shape[1]), 0]] for name, value in fixed.items()}
         values |= {k: v.repeat(steps.shape[1] + 1, 1) for k, v in current.items() if k not in fixed}
-        values["extra"] = np.tile(np.append(np.zeros(steps.shape[1]), nudge), (rows, 1))
-        scores = self._scores(values)
+        extra = np.tile(np.append(np.zeros(steps.shape[1]), nudge), (rows, 1))
         origin, moves = steps[:, 0], steps[:, 1:] - steps[:, :1]
-        sizes = np.linalg.norm(moves, axis=1)
-        drift = (scores[:, 1:-1] - scores[:, :1]) @ np.linalg.inv(moves / sizes[:, None]) / sizes
-        curvature = (scores[:, 0] - scores[:, -1]) / nudge
-        pilot = _Pilot(scores[:, 0], curvature, drift, origin, current, tuple(fixed))
-        return tuple(self._plan(position, pilot) for position in range(len(self._frailties)))
+        sizes, pilots = np.linalg.norm(moves, axis=1), []
+        for scores in self._scores(values | dict.fromkeys(self._extras, extra)):
+            drift = (
+                (scores[:, 1:-1] - scores[:, :1]) @ np.linalg.inv(moves / sizes[:, None]) / sizes
+            )
+            curvature = (scores[:, 0] - scores[:, -1]) / nudge
+            pilots.append(_Pilot(scores[:, 0], curvature, drift, origin, current))
+        return tuple(
+            self._plan(position, pilots, tuple(fixed)) for position in range(len(self._frailties))
+        )
 
-    def _plan(self, position: int, pilot: "_Pilot") -> EffectsPlan:
-        frailty, groups = self._frailties[position], self._sample.covariates.groups
-        own, coarser = groups[position], groups[:position]
-        means, units = frailty.scales(self._sample)
+    def _plan(self, position: int, pilots: list["_Pilot"], fixed: tuple[str, ...]) -> EffectsPlan:
+        frailty, own = self._frailties[position], self._sample.covariates.groups[position]
+        evidence = [
+            self._evidence(position, cause, column, pilot)
+            for cause, pilot in enumerate(pilots)
+            for column in range(len(own.columns))
+        ]
+        means = tuple(frailty.scales(self._sample)[0])
+        return EffectsPlan(frailty, own.cluster, means, tuple(evidence), fixed)
+
+    def _evidence(self, position: int, cause: int, column: int, pilot: "_Pilot") -> _Evidence:
+        """A term has effects by cause or by column, but never both."""
+        frailty, own = self._frailties[position], self._sample.covariates.groups[position]
+        groups = [g.of_cause(cause, len(self._extras)) for g in self._sample.covariates.groups]
+        (means, units), j = frailty.scales(self._sample), cause + column
         effects = pilot.values[own.key].reshape(-1, frailty.width)
-        effects = np.column_stack(matrices.apply(matrices.shear(list(means)), list(effects.T)))
+        effect = matrices.apply(matrices.shear(list(means)), list(effects.T))[j]
+        values = own.columns[column]
+        x = np.ones(len(own.cluster)) if values is None else values - means[j]
         # Effects nested in this one are defined later, so to it they are noise.
         nested = [
             (other, group)
-            for other, group in zip(
-                self._frailties[position + 1 :], groups[position + 1 :], strict=True
-            )
+            for other, group in list(zip(self._frailties, groups, strict=True))[position + 1 :]
             if other.clusters.intercept and is_nested(group.cluster, own.cluster)
         ]
         others = sum(
-            g.effect(pilot.values[g.key])[:, 0] for g in (*coarser, *(g for _, g in nested))
+            g.effect(pilot.values[g.key])[:, 0]
+            for g in (*groups[:position], *(g for _, g in nested))
         )
-        evidence = []
-        for j, column in enumerate(own.columns):
-            x = np.ones(len(own.cluster)) if column is None else column - means[j]
-            kept = np.ones(len(x))
-            for other, group in nested if column is None else ():
-                variance = other.row_variance(pilot.values, group).ravel()
-                own_information = np.bincount(group.cluster, pilot.curvature * kept).clip(0)
-                kept /= 1 + own_information[group.cluster] * variance
-            weights = pilot.curvature * kept * x
-            information = np.bincount(own.cluster, weights * x).clip(0)
-            score = np.bincount(own.cluster, pilot.scores * kept * x)
-            # A Newton step overshoots an exponential, so one round moves an effect only so far.
-            variance = float(np.ravel(frailty.covariance(pilot.values)[j][j])[0])
-            reach = self._unit / units[j]
-            bound = information * reach + (reach + np.abs(effects[:, j])) / variance
-            drift = np.column_stack([np.bincount(own.cluster, d * kept * x) for d in pilot.drift.T])
-            pull = score.clip(-bound, bound) + information * effects[:, j] - drift @ pilot.origin
-            pull += np.bincount(own.cluster, weights * others)
-            evidence.append(_Evidence(information, pull, drift, weights))
-        return EffectsPlan(
-            frailty, own.cluster, tuple(means), tuple(evidence), pilot.fixed, coarser
-        )
+        kept = np.ones(len(x))
+        for other, group in nested if values is None else ():
+            variance = other.row_variance(pilot.values, group, cause).ravel()
+            own_information = np.bincount(group.cluster, pilot.curvature * kept).clip(0)
+            kept /= 1 + own_information[group.cluster] * variance
+        weights = pilot.curvature * kept * x
+        information = np.bincount(own.cluster, weights * x).clip(0)
+        score = np.bincount(own.cluster, pilot.scores * kept * x)
+        # A Newton step overshoots an exponential, so one round moves an effect only so far.
+        variance = float(np.ravel(frailty.covariance(pilot.values)[j][j])[0])
+        reach = self._unit / units[j]
+        bound = information * reach + (reach + np.abs(effect)) / max(variance, 1e-200)
+        drift = np.column_stack([np.bincount(own.cluster, d * kept * x) for d in pilot.drift.T])
+        pull = score.clip(-bound, bound) + information * effect - drift @ pilot.origin
+        pull += np.bincount(own.cluster, weights * others)
+        return _Evidence(information, pull, drift, weights, tuple(groups[:position]))
 
 
 @dataclass(frozen=True)
@@ -153,4 +164,3 @@ class _Pilot:
     drift: np.ndarray  # (row, fixed parameter)
     origin: np.ndarray
     values: Values
-    fixed: tuple[str, ...]

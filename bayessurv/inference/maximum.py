@@ -11,6 +11,7 @@ from bayessurv.errors import FormulaError, listing, warn
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.inference.sandwich import Sandwich
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
 from bayessurv.priors.parameters import Parameter
@@ -34,6 +35,7 @@ class Maximum:
     log_likelihood: float
     data_key: str = field(repr=False)
     has_frailty: bool = field(repr=False)
+    robust_covariance: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"Maximum log-likelihood {self.log_likelihood:.4f}\n{self.summary()}"
@@ -43,8 +45,10 @@ class Maximum:
         return 2 * len(self.estimates) - 2 * self.log_likelihood
 
     def summary(self) -> pd.DataFrame:
-        """Estimates, and standard errors from the observed information."""
-        return pd.DataFrame({"estimate": self.estimates, "se": np.sqrt(np.diag(self.covariance))})
+        """Estimates and standard errors, and cluster-robust ones if the model's intervals are."""
+        covariances = {"se": self.covariance, "robust_se": self.robust_covariance}
+        errors = {name: np.sqrt(np.diag(c)) for name, c in covariances.items() if c is not None}
+        return pd.DataFrame({"estimate": self.estimates, **errors})
 
     def lr_test(self, other: "Maximum") -> LikelihoodRatio:
         """The chi-squared test of two nested models, given in either order.
@@ -72,6 +76,7 @@ def maximize(
     parameters: tuple[Parameter, ...],
     likelihood: CensoredLikelihood,
     order: list[str] | None = None,
+    sandwich: Sandwich | None = None,
 ) -> Maximum:
     marginal = IntegratedLikelihood.of(likelihood) if likelihood.frailties else likelihood
     if marginal is None:
@@ -98,7 +103,7 @@ def maximize(
     spread = jacobian * np.where(is_flat, 0, errors)
     spread[is_unbounded] = np.nan
     labels = pd.Index([label for parameter in parameters for label in parameter.labels])
-    is_spread = np.array([bool(p.spread_power) for p in parameters for _ in p.labels])
+    is_spread = np.array([flag for parameter in parameters for flag in parameter.is_spread])
     # A frailty's sd can rightly peak at zero, where it has no standard error.
     at_zero = is_unbounded & is_spread & (centre < 0)
     is_unbounded &= ~at_zero
@@ -112,11 +117,22 @@ def maximize(
         warn("The search for a maximum did not converge, and there may be none. Use fit().")
     estimates = pd.Series(np.where(is_unbounded, np.nan, values[:, 0]), labels)
     order = order or list(labels)
-    covariance = pd.DataFrame(spread @ spread.T, labels, labels)
+
+    def table(middle: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(spread @ middle @ spread.T, labels, labels).loc[order, order]
+
+    covariance, robust = table(np.eye(density.size)), None
+    if sandwich:
+        axes = directions * np.where(is_flat, 0, errors)
+        nearby = Whitening(centre, 1e-3 * axes).position(probes[:, 1:])
+        robust = table(sandwich.meat(density.constrain(nearby)[0], 1e-3))
+        # The curvature of a likelihood that counts the same time again says nothing by itself.
+        covariance = covariance if likelihood.sample.layout.form.is_likelihood else robust
     return Maximum(
         estimates[order],
-        covariance.loc[order, order],
+        covariance,
         peak.log_density,
         likelihood.sample.fingerprint,
         bool(likelihood.frailties),
+        robust,
     )

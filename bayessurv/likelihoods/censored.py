@@ -12,7 +12,8 @@ from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.likelihoods.blocks import Likelihood
 from bayessurv.likelihoods.entry import selection_by_entry
-from bayessurv.likelihoods.terms import Term, in_continuous_time, in_periods
+from bayessurv.likelihoods.needs import needs_of
+from bayessurv.likelihoods.terms import Term
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,10 @@ class CensoredLikelihood(Likelihood):
         hazard.check(sample)
         self.sample, self.hazard, self.frailties = sample, hazard, frailties
         self._covariates = replace(sample.covariates, position=np.arange(len(sample.frame)))
-        periods = sample.layout.periods
-        needs = (
-            in_periods(sample, hazard, periods) if periods else in_continuous_time(sample, hazard)
-        )
-        if frailties and len(sample.late_entries):
+        needs = needs_of(sample, hazard)
+        if frailties and len(sample.late_entries) and sample.layout.form.ends_at_event:
             finest = max(frailties, key=lambda f: (len(f.clusters), f.clusters.intercept))
-            needs += selection_by_entry(sample, finest)
+            needs += selection_by_entry(sample, hazard, finest)
         self.needs = [need for need in needs if len(need.rows)]
 
     @property
@@ -53,7 +51,8 @@ class CensoredLikelihood(Likelihood):
 
     @property
     def cells_per_row(self) -> int:
-        return max(max(len(need.rows) for need in self.needs) // len(self.row_units), 1)
+        cells = (len(need.rows) * getattr(need.formula, "nodes", 1) for need in self.needs)
+        return max(max(cells) // len(self.row_units), 1)
 
     def block(self, rows: np.ndarray) -> CensoredBlock:
         return self.block_by(rows, self.row_units[rows] - self.row_units[rows[0]])
@@ -68,9 +67,9 @@ class CensoredLikelihood(Likelihood):
         terms = []
         for need in self.needs:
             within, entries = need.among(rows)
-            period = None if need.period is None else need.period[entries]
-            own = replace(covariates.take(within), period=period)
+            period, number = (None if a is None else a[entries] for a in (need.period, need.number))
+            own = replace(covariates.take(within), period=period, number=number)
             times = tuple(time[entries] for time in need.times)
             weights = need.sign * sample.weights[rows[within]]
-            terms.append(Term(need.formula, own, times, weights, unit[within]))
+            terms.append(Term(need.formula, own, times, weights, unit[within], need.cause))
         return CensoredBlock(self.hazard, tuple(terms), np.array(unit[-1] + 1))

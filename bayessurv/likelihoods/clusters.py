@@ -32,7 +32,7 @@ class ClusterBlock:
         simple = [t for t in self.rows.terms if collapses(t.formula) and power is not None]
         total = self.frailty.log_density(w, sd)
         if simple:
-            constant, events, exposure = self._collapsed(values, simple)
+            constant, events, exposure = collapsed(self.rows, values, simple)
             log_ratio = (power * sd) * w
             total += constant + events * log_ratio - exposure * pt.exp(log_ratio)
         for term in self.rows.terms:
@@ -43,32 +43,35 @@ class ClusterBlock:
 
     def by_unit(self, values: Values) -> Tensor:
         """The closed form for a gamma frailty, where every term collapses."""
-        constant, events, exposure = self._collapsed(values, list(self.rows.terms))
-        sd = self.frailty.sd(values)
-        shape, gain = sd**-2, sd**2 * events
-        # This is log(gamma(shape + events) / gamma(shape) / shape^events) by Stirling's formula and
-        # its remainder. Differences of lgamma would be all rounding error as the variance vanishes.
-        remainder = loggamma.log_density(0.0, sd) - loggamma.log_density(
-            0.0, sd / pt.sqrt(1 + gain)
-        )
-        rising = (shape + events - 0.5) * pt.log1p(gain) - events + remainder
-        return constant + rising - (shape + events) * pt.log1p(exposure / shape)
+        constant, events, exposure = collapsed(self.rows, values, list(self.rows.terms))
+        return constant + gamma_integral(events, exposure, self.frailty.sd(values))
 
     def total(self, values: Values) -> Tensor:
         return self.by_unit(values).sum(axis=0)
 
-    def _collapsed(self, values: Values, terms: list[Term]) -> tuple[Tensor, Tensor, Tensor]:
-        """Each cluster's terms that ignore the frailty, its events and its cumulative hazard."""
-        constant = events = exposure = 0.0
-        for term in terms:
-            hazard, add_up, t = self.rows.hazard, self.rows.add_up, term.times[0][:, None]
-            if _is_constant(term.formula):
-                constant += add_up(term, term.unweighted(hazard, values))
-                continue
-            curve = hazard.curve(values, term.rows)
-            summed = add_up(term, curve.cumulative_hazard(t))
-            if term.formula is log_density:
-                constant += add_up(term, curve.log_hazard(t))
-                events += add_up(term, pt.ones_like(t))
-            exposure += summed if term.formula is log_density else -summed
-        return constant, events, exposure
+
+def gamma_integral(events: Tensor, exposure: Tensor, sd: Tensor) -> Tensor:
+    """The log of the mean of z^events exp(-z exposure), for a gamma z with mean one."""
+    shape, gain = sd**-2, sd**2 * events
+    # This is log(gamma(shape + events) / gamma(shape) / shape^events) by Stirling's formula and
+    # its remainder. Differences of lgamma would be all rounding error as the variance vanishes.
+    remainder = loggamma.log_density(0.0, sd) - loggamma.log_density(0.0, sd / pt.sqrt(1 + gain))
+    rising = (shape + events - 0.5) * pt.log1p(gain) - events + remainder
+    return rising - (shape + events) * pt.log1p(exposure / shape)
+
+
+def collapsed(block: CensoredBlock, values: Values, terms: list[Term]) -> tuple[Tensor, ...]:
+    """Each cluster's terms that ignore the frailty, its events and its cumulative hazard."""
+    constant = events = exposure = 0.0
+    for term in terms:
+        t = term.times[0][:, None]
+        if _is_constant(term.formula):
+            constant += block.add_up(term, term.unweighted(block.hazard, values))
+            continue
+        curve = block.hazard.of_cause(term.cause).curve(values, term.rows)
+        summed = block.add_up(term, curve.cumulative_hazard(t))
+        if term.formula is log_density:
+            constant += block.add_up(term, curve.log_hazard(t))
+            events += block.add_up(term, pt.ones_like(t))
+        exposure += summed if term.formula is log_density else -summed
+    return constant, events, exposure

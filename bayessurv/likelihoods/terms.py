@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
 from bayessurv.data.runs import expand_runs
 from bayessurv.data.sample import Sample
@@ -62,11 +64,11 @@ class Term:
     times: tuple[Tensor, ...]
     weights: Tensor  # with the sign of the term
     unit: Tensor
+    cause: int | None = None
 
     def unweighted(self, hazard: Hazard, values: Values, shift: Tensor | None = None) -> Tensor:
-        return self.formula(
-            Rows(hazard, values, self.rows, shift), *(t[:, None] for t in self.times)
-        )
+        rows = Rows(hazard.of_cause(self.cause), values, self.rows, shift)
+        return self.formula(rows, *(t[:, None] for t in self.times))
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Need:
     times: tuple[np.ndarray, ...]
     sign: int = 1
     period: np.ndarray | None = None
+    number: np.ndarray | None = None
+    cause: int | None = None
 
     @classmethod
     def where(
@@ -95,13 +99,15 @@ class Need:
         return np.append(0, np.cumsum(np.bincount(self.rows)))
 
 
-def in_continuous_time(sample: Sample, hazard: Hazard) -> list[Need]:
-    outcome, counted = sample.outcome, sample.weights > 0
+def in_continuous_time(
+    outcome: Outcome, weights: np.ndarray, index: pd.Index, hazard: Hazard
+) -> list[Need]:
+    counted = weights > 0
     entry, upper, is_exact = outcome.entry, outcome.upper, outcome.is_exact & counted
     in_interval = outcome.is_event & ~outcome.is_exact & counted
     refuse(
         in_interval & (upper <= hazard.start),
-        sample.frame.index,
+        index,
         "An event before time zero is impossible, but the upper bound is zero",
         "Correct the bounds, or make them equal for an event at zero.",
     )

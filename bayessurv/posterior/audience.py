@@ -1,24 +1,25 @@
 """For whom a prediction is: from rows of a DataFrame and the user's options to curves."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import keyword_column, refuse, require_complete
-from bayessurv.data.covariates import Covariates
+from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.discrete import period_spans
 from bayessurv.data.expressions import Expression, plain
-from bayessurv.data.outcome import read_outcome, spells, times
+from bayessurv.data.outcome import spells, times
 from bayessurv.data.sample import Layout
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, check_choice
+from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
-from bayessurv.posterior.curves.base import Curves
+from bayessurv.posterior.curves.assembly import Paths, assemble
 from bayessurv.posterior.curves.cohort import Cohort
-from bayessurv.posterior.curves.marginal import MarginalCurves
 from bayessurv.posterior.curves.numbered import NumberedCurves
-from bayessurv.posterior.curves.rows import PathCurves, RowCurves
+from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.state import Posterior
 
 FRAILTY_MODES = ("marginal", "cluster", "new", "typical")
@@ -31,6 +32,8 @@ class Options:
     frailty: str | None = None
     id: str | None = None
     constant_hazard: bool = False
+    event: int | None = None
+    selected: bool = False
 
     def __post_init__(self) -> None:
         check_choice("clock", self.clock, ("origin", "ahead"))
@@ -38,6 +41,8 @@ class Options:
         keyword_column("id", self.id)
         if self.clock == "ahead" and self.given is None:
             raise ValueError('clock="ahead" counts from given=, so pass a time or a column for it.')
+        if self.event is not None and not (isinstance(self.event, Integral) and self.event >= 1):
+            raise ValueError(f"event= takes the number of an event, from 1, not {self.event!r}.")
         if pd.api.types.is_list_like(self.given):
             raise ValueError("given= takes one time, or the name of a column of times.")
 
@@ -53,7 +58,7 @@ def from_frame(
     posterior: Posterior, frame: pd.DataFrame, options: Options, *, is_fitted: bool = False
 ) -> Audience:
     """`is_fitted` says that the rows are the fitted ones, unchanged."""
-    spec = posterior.spec
+    spec, (hazard, encoder) = posterior.spec, _predicted(posterior.spec, options)
     require_complete(frame, [])
     if not len(frame):
         raise DataError("There are no rows to predict for.")
@@ -62,25 +67,29 @@ def from_frame(
         or ("cluster" if set(f.clusters.grouping.columns) <= set(frame) else "marginal")
         for f in spec.frailties
     }
-    clustered = [f.clusters for f in spec.frailties if modes[f.key] == "cluster"]
-    covariates = spec.encoder.encode(frame, clustered)
+    rows = encoder.encode(frame, [f.clusters for f in spec.frailties if modes[f.key] == "cluster"])
     if is_fitted:
-        covariates = replace(covariates, position=np.arange(len(frame)))
-    return from_covariates(posterior, frame, covariates, modes, options)
+        rows = replace(rows, position=np.arange(len(frame)))
+    paths = None if options.id is None else _paths(spec.layout, frame, options.id)
+    return from_covariates(posterior, hazard, frame, rows, modes, options, paths)
 
 
 def from_covariates(
     posterior: Posterior,
+    hazard: Hazard,
     frame: pd.DataFrame,
-    covariates: Covariates,
+    rows: Covariates,
     modes: dict[str, str],
     options: Options,
+    paths: Paths | None = None,
 ) -> Audience:
     spec, values = posterior.spec, posterior.parameters
     if "extra" in posterior.values:
-        if covariates.position is None:
+        if rows.position is None:
             raise DataError("The extra term is known only for the fitted rows. Use predict().")
         values["extra"] = posterior.values["extra"]
+    if options.event is not None:
+        rows = replace(rows, number=np.full(len(frame), options.event - 1))
     for frailty in spec.frailties:
         if modes[frailty.key] == "cluster":
             values[frailty.key] = posterior.effects(frailty)
@@ -88,26 +97,12 @@ def from_covariates(
             rng = np.random.default_rng(posterior.seed(frailty))
             values[frailty.key] = frailty.draw(values, 1, rng)
     marginal = [frailty for frailty in spec.frailties if modes[frailty.key] == "marginal"]
-    rows = RowCurves(
-        spec.hazard, values, covariates, spec.follow_up - max(spec.hazard.start, 0) or 1.0
-    )
-    curves: Curves = rows
-    if options.id is not None:
-        subjects, stop = _paths(spec.layout, frame, options.id)
-        _check_paths(spec.hazard.start, marginal, covariates, subjects, frame.index)
-        if subjects.has_paths:
-            order = np.lexsort((stop, subjects.codes))
-            curves = PathCurves(rows.take(order), np.bincount(subjects.codes), stop[order])
-        frame, covariates = frame.iloc[subjects.last], covariates.take(subjects.last)
-        frame = frame.set_axis(subjects.labels.rename(None))
-
-    terms = tuple((frailty, frailty.membership(covariates.groups)) for frailty in marginal)
-    spreads = {frailty.spread: values[frailty.spread] for frailty in marginal}
-    # Normal effects add up to one normal effect, but each gamma needs its own average.
-    for together in (
-        [(term,) for term in terms] if terms and marginal[0].is_gamma else [terms] * bool(terms)
-    ):
-        curves = MarginalCurves(curves, together, spreads)
+    if paths is not None:
+        _check_paths(hazard, marginal, rows, paths.subjects, frame.index)
+        frame = frame.iloc[paths.subjects.last]
+        frame = frame.set_axis(paths.subjects.labels.to_flat_index().rename(None))
+    scale = spec.follow_up - max(hazard.start, 0) or 1.0
+    curves = assemble(hazard, values, rows, scale, marginal, paths)
     periods = spec.layout.periods
     if periods and periods.is_numbered and not options.constant_hazard:
         curves = NumberedCurves(curves, periods.edges)
@@ -119,29 +114,37 @@ def from_covariates(
 
 def at_zero(posterior: Posterior, options: Options) -> Audience:
     """A row with every covariate at zero, for each stratum."""
-    encoder, frailties = posterior.spec.encoder, posterior.spec.frailties
+    hazard, encoder = _predicted(posterior.spec, options)
     check_choice("frailty", options.frailty, ("typical", "marginal", "new"))
-    labels = encoder.strata.labels if encoder.strata else ["baseline"]
-    zeros = np.zeros(len(labels))
-    covariates = Covariates(
-        x=np.zeros((len(labels), len(encoder.design.labels))),
-        stratum=np.arange(len(labels)) if encoder.strata else None,
-        shape_x=np.zeros((len(labels), len(encoder.shape.labels))) if encoder.shape else None,
-        groups=tuple(group.at_zero(zeros) for group in encoder.groups),
-    )
-    modes = dict.fromkeys((frailty.key for frailty in frailties), str(options.frailty))
-    return from_covariates(posterior, pd.DataFrame(index=labels), covariates, modes, options)
+    frame = pd.DataFrame(index=encoder.strata.labels if encoder.strata else ["baseline"])
+    modes = {frailty.key: str(options.frailty) for frailty in posterior.spec.frailties}
+    paths = None if options.id is None else _paths(posterior.spec.layout, frame, options.id)
+    rows = encoder.at_zero(len(frame))
+    return from_covariates(posterior, hazard, frame, rows, modes, options, paths)
 
 
-def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> tuple[Subjects, np.ndarray]:
+def _predicted(spec: Specification, options: Options) -> tuple[Hazard, Encoder]:
+    """The hazard that the options ask for, and the encoder of what it needs."""
+    is_population = spec.hazard.population is spec.hazard
+    if options.selected and is_population:
+        raise ValueError("selected= is for Selection, and this model has no selection equation.")
+    if options.event is not None and spec.layout.form.ends_at_event:
+        raise ValueError("event= is for Recurrent, and this model has one event for each subject.")
+    if options.selected or is_population:
+        return spec.hazard, spec.encoder
+    return spec.hazard.population, replace(spec.encoder, parts={})
+
+
+def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> Paths:
     arguments = layout.response.arguments
     if layout.periods and layout.period:
         require_complete(frame, [id, layout.period])
         start, stop = period_spans(layout.periods, frame[layout.period])
     elif not set(frame).issuperset(["start", "stop"]) and "start" not in arguments:
         require_complete(frame, [id])
-        if "entry" in arguments and set(frame).issuperset(layout.response.columns()):
-            outcome = read_outcome(layout.response, frame)
+        has_entry = "entry" in arguments or not layout.form.ends_at_event
+        if has_entry and set(frame).issuperset(layout.response.columns()):
+            outcome = layout.form.read(layout.response, frame)
             start, stop = outcome.entry, outcome.exit
         else:
             remedy = "Give each row's period in columns named start and stop."
@@ -152,21 +155,22 @@ def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> tuple[Subjects, np.n
         require_complete(frame, [id, *(column for bound in bounds for column in bound.columns)])
         start, stop = (bound.evaluate(frame) for bound in bounds)
         start, stop = spells(start, stop.mask(stop == np.inf, np.finfo(float).max))
-    return Subjects.link(plain(frame[id]), start, stop), stop
+    return Paths(Subjects.link(plain(frame[id]), start, stop), start, stop)
 
 
 def _check_paths(
-    start: float, marginal: list[Frailty], rows: Covariates, subjects: Subjects, index: pd.Index
+    hazard: Hazard, marginal: list[Frailty], rows: Covariates, subjects: Subjects, index: pd.Index
 ) -> None:
     is_later = subjects.previous >= 0
-    if np.isinf(start):
+    hazard.check_paths(rows, subjects, index)
+    if np.isinf(hazard.start):
         problem = "A family with mass below zero takes no covariate paths, but a subject goes on"
         refuse(is_later, index, problem, 'Use a family of positive times, such as "loglogistic".')
     for frailty in marginal:
         for column in frailty.membership(rows.groups).columns:
             if column is not None:
                 refuse(
-                    is_later & (column != column[subjects.previous]),
+                    subjects.changes(column),
                     index,
                     "A marginal curve needs a random slope's covariate to stay put, but it changes",
                     'Pass frailty="new", whose posterior mean survival is the marginal survival.',

@@ -34,6 +34,7 @@ class _Units:
     labels: pd.Index  # of each copy
     outcomes: np.ndarray  # sums that tell one copy's outcomes from another's
     periods: Periods | None
+    kind: str
 
 
 def loo(posterior: Posterior, cluster: str | None = None) -> ELPDData:
@@ -77,7 +78,7 @@ def _units(posterior: Posterior, cluster: str | None) -> _Units:
         problem = f"The weight {sample.layout.weights!r} is not a whole number"
         remedy = "One subject is left out at a time, so round it, or pass cluster=."
         refuse(weights % 1 != 0, frame.index, problem, remedy)
-        copies = pointwise.subject_weights(sample.subjects, weights, frame.index)
+        copies = sample.subject_weights
         weights = np.ones(len(frame))
     else:
         require_complete(frame, [str(cluster)])
@@ -87,12 +88,16 @@ def _units(posterior: Posterior, cluster: str | None) -> _Units:
     # These sums are the same however a subject's follow-up is split into rows.
     lower, upper = np.maximum(outcome.lower, outcome.entry), outcome.exit * outcome.is_event
     terms = [lower - outcome.entry, lower**2 - outcome.entry**2, upper, upper**2]
-    sums = [np.bincount(codes, weights * t) for t in (*terms, outcome.is_event, outcome.is_exact)]
+    terms += [outcome.is_event, outcome.is_exact, sample.outcome.mark]
+    sums = [np.bincount(codes, weights * term) for term in terms if term is not None]
     copies = copies.astype(np.int64)
-    return _Units(copies, labels.repeat(copies), np.repeat(sums, copies, axis=1), periods)
+    outcomes = np.repeat(sums, copies, axis=1)
+    return _Units(copies, labels.repeat(copies), outcomes, periods, sample.layout.form.kind)
 
 
 def _difference(one: _Units, other: _Units) -> str | None:
+    if one.kind != other.kind:
+        return f"one predicts {one.kind}, and the other {other.kind}."
     if (one.periods is None) != (other.periods is None):
         return (
             "one gives the probability of a period, and the other a density in continuous time. "
@@ -123,6 +128,7 @@ def _difference(one: _Units, other: _Units) -> str | None:
 def _loo(
     posterior: Posterior, cluster: str | None, units: _Units, name: str | None = None
 ) -> ELPDData:
+    posterior = posterior.as_sampled
     chains, length = posterior.sizes
     draws = chains * length
     if draws < _LEAST_DRAWS:

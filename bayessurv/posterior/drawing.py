@@ -30,10 +30,10 @@ def draw_estimate(estimate: "Estimate", ax: Axes | None, ci_prob: float, at_risk
     if not isinstance(at_risk, bool | np.bool_):
         risk_times = read_times(pd.Series(np.atleast_1d(at_risk), name="at_risk"))
     risk_sets = _risk_sets(estimate, has_curves) if risk_times is not None or at_risk else None
-    bands, shown = _bands(estimate, ci_prob), f"mean and {100 * ci_prob:g}% interval"
+    bands, shown = bands_of(estimate, ci_prob), f"mean and {100 * ci_prob:g}% interval"
     if has_curves:
         ax = _draw_curves(estimate, bands, ax)
-        shown = shown if len(estimate) <= MOST_BANDS else f"means of {len(estimate):,} rows"
+        shown = shown if len(bands.labels) <= MOST_BANDS else f"means of {len(estimate):,} rows"
     elif estimate.name == "cluster effect":
         ax = _draw_clusters(estimate, bands, ax)
     else:
@@ -53,20 +53,28 @@ def note(posterior: Posterior | None, shown: str, frailty: str | None = None) ->
     return f"{text}\nNOT CONVERGED: see fit.warning" if posterior and posterior.warning else text
 
 
-def _bands(estimate: "Estimate", ci_prob: float) -> Bands:
+def bands_of(estimate: "Estimate", ci_prob: float) -> Bands:
+    """One for each row, or for each cause within each row."""
     table = estimate.summary(ci_prob)
     if "extrapolated" not in table:
         table["extrapolated"] = False
     axis = np.zeros(1) if estimate.axis is None else estimate.axis.to_numpy()
     times, order = np.unique(axis, return_index=True)
     mean, lower, upper, beyond = (
-        table[name].to_numpy().reshape(len(estimate), -1)[:, order]
+        table[name]
+        .to_numpy()
+        .reshape(len(estimate), len(axis), -1)
+        .mT.reshape(-1, len(axis))[:, order]
         for name in ("mean", "lower", "upper", "extrapolated")
     )
     labels = [str(label) for label in estimate.rows.index]
     if estimate.reference is not None:
         labels[estimate.reference] += " (reference)"
-    return Bands(labels, times, mean, lower, upper, beyond, _scale(estimate.rows))
+    if estimate.causes is None:
+        return Bands(labels, times, mean, lower, upper, beyond, _scale(estimate.rows))
+    rows = [f"{label}, " for label in labels] if len(labels) > 1 else [""]
+    labels = [f"{row}cause {cause}" for row in rows for cause in estimate.causes]
+    return Bands(labels, times, mean, lower, upper, beyond)
 
 
 def _scale(scenarios: pd.DataFrame) -> tuple[str, np.ndarray] | None:
@@ -126,7 +134,7 @@ def _draw_rows(estimate: "Estimate", bands: Bands, ax: Axes | None) -> Axes:
         xlabel += f" at {estimate.axis.name} {bands.times[0]:g}{ahead}"
     elif estimate.clock == "ahead":
         xlabel += " (time ahead)"
-    rows, is_crowd = np.arange(len(estimate)), len(estimate) > MOST_NAMED
+    rows, is_crowd = np.arange(len(bands.labels)), len(bands.labels) > MOST_NAMED
     block = _block(bands, _ranked(bands, rows) if is_crowd else rows)
     ax = plot_intervals([block], xlabel, ax, null=_null(estimate))
     if is_crowd:

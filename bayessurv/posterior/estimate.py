@@ -49,6 +49,7 @@ class Estimate:
     clock: str = "origin"
     posterior: Posterior | None = None
     reference: int | None = None  # of a contrast: the position of the row that it compares with
+    causes: pd.Index | None = None  # with these, `compute` gives every cause at each time in turn
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,12 +61,13 @@ class Estimate:
             else f" at {self.axis.name} {listing(map('{:g}'.format, self.axis), 4)}"
         )
         frailty = f"; frailty: {self.frailty}" if self.frailty else ""
+        by += "" if self.causes is None else ", by cause"
         what = f"{self.name} for {len(self):,} rows{by}{frailty}"
         return f"Estimate of {what}. See .summary() and .plot()."
 
     @cached_property
     def draws(self) -> xr.DataArray:
-        """Every draw, with dims chain, draw and row, and then time where it applies."""
+        """Every draw, with dims chain, draw and row, and then time and cause where they apply."""
         shape = self._points, len(self), int(np.prod(self.sizes))
         if (
             needed := 8 * int(np.prod(shape, dtype=float))
@@ -77,13 +79,13 @@ class Estimate:
         array = np.empty(shape)
         for rows, chunk in self._chunks(lambda rows, chunk: (rows, chunk)):
             array[:, rows] = chunk
-        axis = pd.Index([0], name="point") if self.axis is None else self.axis
-        coords = {"row": self.rows.index.to_numpy(), axis.name: axis.to_numpy()}
-        dims = axis.name, "row", "chain", "draw"
+        coords = {axis.name: axis.to_numpy() for axis in self._axes}
+        array = array.reshape(*map(len, self._axes), len(self), *self.sizes)
+        dims, coords["row"] = (*coords, "row", "chain", "draw"), self.rows.index.to_numpy()
         attrs = {"frailty": self.frailty} if self.frailty else {}
-        draws = xr.DataArray(array.reshape(*shape[:2], *self.sizes), coords, dims, self.name, attrs)
-        draws = draws.transpose("chain", "draw", "row", ...)
-        return draws.squeeze("point", drop=True) if self.axis is None else draws
+        return xr.DataArray(array, coords, dims, self.name, attrs).transpose(
+            "chain", "draw", "row", ...
+        )
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """The mean, sd and equal-tailed interval, and whether they rest on extrapolation."""
@@ -115,9 +117,10 @@ class Estimate:
         compare = np.subtract if kind == "difference" else np.divide
         beyond = self.extrapolated
         if self.horizon is not None:
-            beyond = self.summary()["extrapolated"].to_numpy().reshape(len(self), -1)
+            beyond = self.summary()["extrapolated"].to_numpy().reshape(len(self), self._times, -1)
+            beyond = beyond.any(axis=2)
         if beyond is not None:
-            beyond = np.broadcast_to(beyond, (len(self), self._points))
+            beyond = np.broadcast_to(beyond, (len(self), self._times))
             beyond = beyond | beyond[position]
 
         def compute(rows: np.ndarray) -> np.ndarray:
@@ -133,25 +136,48 @@ class Estimate:
             reference=int(position[0]),
         )
 
+    def cause(self, label: object) -> "Estimate":
+        """The results for one of the competing causes."""
+        if self.causes is None:
+            raise ValueError(f"This {self.name} is not by cause.")
+        check_choice("cause", label, self.causes)
+        own = slice(self.causes.get_loc(label), None, len(self.causes))
+        cells = self.cells and self.cells * len(self.causes)
+        return replace(self, compute=lambda rows: self.compute(rows)[own], causes=None, cells=cells)
+
     def plot(
         self,
         ax: "Axes | None" = None,
         ci_prob: float = 0.95,
         at_risk: bool | Sequence[float] | np.ndarray = False,
-    ) -> "Axes":
+        *,
+        stacked: bool = False,
+    ) -> "Axes | np.ndarray":
         """Each row's mean and interval: a curve with a band, or at a single time a point and a bar.
 
         Args:
             ax: The axes to draw on; by default, new ones.
             at_risk: True for the fitted data's numbers at risk, or the times for them.
+            stacked: For incidence by cause, stack the means, in one panel for each row.
         """
         from bayessurv.posterior.drawing import draw_estimate
+        from bayessurv.posterior.stacking import draw_stacked
 
+        if stacked:
+            return draw_stacked(self, ax, at_risk)
         return draw_estimate(self, ax, ci_prob, at_risk)
 
     @property
-    def _points(self) -> int:
+    def _axes(self) -> list[pd.Index]:
+        return [axis for axis in (self.axis, self.causes) if axis is not None]
+
+    @property
+    def _times(self) -> int:
         return 1 if self.axis is None else len(self.axis)
+
+    @property
+    def _points(self) -> int:
+        return int(np.prod([len(axis) for axis in self._axes]))
 
     def _chunks[T](self, use: Callable[[np.ndarray, np.ndarray], T]) -> Iterator[T]:
         def run(rows: np.ndarray) -> T:
@@ -177,12 +203,11 @@ class Estimate:
             name: np.hstack([chunk[name] for chunk in chunks]).T.ravel() for name in chunks[0]
         }
         if self.extrapolated is not None:
-            values["extrapolated"] = np.broadcast_to(
-                self.extrapolated, (len(self), self._points)
-            ).ravel()
+            beyond = np.broadcast_to(self.extrapolated, (len(self), self._times))
+            values["extrapolated"] = beyond.repeat(self._points // self._times)
         keys: dict[Any, Any] = {"row": self.rows.index.repeat(self._points)}
-        if self.axis is not None:
-            keys[self.axis.name] = np.tile(self.axis, len(self))
+        positions = np.indices((len(self), *map(len, self._axes)))[1:]
+        keys |= {axis.name: axis[p.ravel()] for axis, p in zip(self._axes, positions, strict=True)}
         described = {
             n: c.array.repeat(self._points) for n, c in self.rows.items() if n not in keys | values
         }

@@ -50,12 +50,17 @@ class Fit:
             f"{self._spec.counts}; {chains} x {draws:,} draws from the {source}",
             *(table.to_string(float_format=_rounded) for table in tables if len(table)),
         ]
-        return "\n".join([*lines, self.warning] if self.warning else lines)
+        return "\n".join([*lines, *self.cautions, *filter(None, [self.warning])])
 
     @property
     def warning(self) -> str | None:
         """What is wrong with the draws and what to do about it, or None if they pass the checks."""
         return self._posterior.warning
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What the data leave open, such as a cure fraction under too short a follow-up."""
+        return self._posterior.cautions
 
     def summary(
         self, ci_prob: float = 0.95, *, cluster: str | None = None, threshold: float | None = None
@@ -70,7 +75,7 @@ class Fit:
         table = pd.DataFrame(summarize(draws, ci_prob), index=self._spec.labels)
         table = table.join(self._posterior.diagnostics.table)
         if cluster is not None:
-            table["robust_sd"] = robust_sd(self._posterior, draws, cluster)
+            table["robust_sd"] = robust_sd(self._posterior.as_sampled, cluster)
         if threshold is not None:
             table["p_above"] = (draws > threshold).mean(axis=1)
         return self._posterior.marked(table)
@@ -81,17 +86,18 @@ class Fit:
         Weibull and exponential models give both time ratios and hazard ratios, the second with
         their kind in the label. Ask for one alone with `kind="hazard ratio"` or `"time ratio"`.
         """
-        if "beta" not in self._posterior.values:
+        effects = list(self._spec.hazard.slope_effects(self._posterior.values))
+        if not effects:
             raise ValueError("The model has no covariates, so it has no effects. See summary().")
-        effects = self._spec.hazard.effects(self._posterior.values)
         if kind is not None:
-            check_choice("kind", kind, effects)
-            effects = {kind: effects[kind]}
-        tables: list[pd.DataFrame] = []
-        for name, draws in effects.items():
-            labels = [f"{term} ({name})" if tables else term for term in self._spec.coords["term"]]
-            columns = {"effect": name, "median": np.median(draws, axis=1)}
+            check_choice("kind", kind, dict.fromkeys(effect[1] for effect in effects))
+        terms = {parameter.name: parameter.labels for parameter in self._spec.parameters}
+        tables, shown = [], set()
+        for name, own, draws in (effect for effect in effects if kind in (None, effect[1])):
+            labels = [f"{term} ({own})" if name in shown else term for term in terms[name]]
+            columns = {"effect": own, "median": np.median(draws, axis=1)}
             tables.append(pd.DataFrame(columns | summarize(draws, ci_prob), index=labels))
+            shown.add(name)
         return self._posterior.marked(pd.concat(tables))
 
     def frailties(self, group: str | None = None, effect: str | None = None) -> Estimate:
@@ -117,6 +123,8 @@ class Fit:
         frailty: str | None = None,
         id: str | None = None,
         constant_hazard: bool = False,
+        event: int | None = None,
+        selected: bool = False,
     ) -> Prediction:
         """Predictions for each row of `newdata`, or of the fitted data, in order.
 
@@ -129,8 +137,10 @@ class Fit:
             id: The column that ties (start, stop] rows into one subject's covariate path.
             constant_hazard: In discrete time, allow any time, by taking the hazard as constant
                 within each period and after the last.
+            event: With repeated events, the number of the one that is waited for, if not the first.
+            selected: Under selection, predict for those who select in, and not for everyone.
         """
-        options = Options(given, clock, frailty, id, constant_hazard)
+        options = Options(given, clock, frailty, id, constant_hazard, event, selected)
         return requests.predict(self._posterior, newdata, options)
 
     def standardize(

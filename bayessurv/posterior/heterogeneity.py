@@ -22,7 +22,7 @@ def cluster_effects(posterior: Posterior, group: str | None, effect: str | None)
     found = [
         (frailty, position, name)
         for frailty in frailties
-        for position, name in enumerate(frailty.clusters.effects)
+        for position, name in enumerate(frailty.effects)
         if group in (None, frailty.clusters.grouping.name)
     ]
     if effect is not None:
@@ -47,23 +47,24 @@ def cluster_effects(posterior: Posterior, group: str | None, effect: str | None)
 
 
 def spread_summary(posterior: Posterior, ci_prob: float) -> pd.DataFrame:
-    frailties = [f for f in _frailties(posterior) if f.clusters.intercept]
     hazard, values = posterior.spec.hazard, posterior.values
-    variances = [
-        special.polygamma(1, f.sd(values) ** -2) if f.is_gamma else f.sd(values) ** 2
-        for f in frailties
+    intercepts = [
+        (frailty, prefix, sd, special.polygamma(1, sd**-2) if frailty.is_gamma else sd**2)
+        for frailty in _frailties(posterior)
+        for prefix, sd in frailty.intercept_sds(values).items()
     ]
     rows = {}
-    for frailty, variance in zip(frailties, variances, strict=True):
+    for frailty, prefix, sd, variance in intercepts:
         name = frailty.clusters.grouping.name
         if (residual := hazard.residual_variance(values)) is not None:
-            rows[f"rho({name})"] = np.ravel(variance / (sum(variances) + residual))
+            between = sum(other[3] for other in intercepts if other[1] == prefix)
+            rows[f"{prefix}rho({name})"] = np.ravel(variance / (between + residual))
         # The median gap between two clusters' effects, the larger less the smaller.
-        gap = np.sqrt(2) * stats.norm.ppf(0.75) * frailty.sd(values)
+        gap = np.sqrt(2) * stats.norm.ppf(0.75) * sd
         if frailty.is_gamma:
-            gap = np.log(stats.f.ppf(0.75, *[2 / np.maximum(frailty.sd(values), 1e-4) ** 2] * 2))
+            gap = np.log(stats.f.ppf(0.75, *[2 / np.maximum(sd, 1e-4) ** 2] * 2))
         for kind, draws in hazard.effects({**values, "beta": gap[None]}).items():
-            rows[f"median {kind}({name})"] = (
+            rows[f"{prefix}median {kind}({name})"] = (
                 np.maximum(draws, 1 / draws)[0] if "ratio" in kind else gap
             )
     draws = np.reshape(list(rows.values()), (len(rows), int(np.prod(posterior.sizes))))

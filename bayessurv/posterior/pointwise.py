@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayessurv.data.columns import keyword_column, refuse, require_complete
+from bayessurv.data.columns import keyword_column, require_complete
 from bayessurv.data.groups import is_nested
-from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError
 from bayessurv.graphs import Values
 from bayessurv.likelihoods.blocks import Evaluator, Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.clusters import ClusterBlock
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.posterior.state import Posterior
 
@@ -64,25 +62,10 @@ class _Renumbered(Likelihood):
         return self.inner.cells_per_row
 
     def block(self, rows: np.ndarray) -> Any:
-        unit = self.units[rows] - self.units[rows[0]]
-        if not isinstance(self.inner, IntegratedLikelihood):
-            return self.inner.block_by(rows, unit)
-        conditional = self.inner.conditional
-        return ClusterBlock(conditional.block_by(rows, unit), conditional.frailties[0])
+        return self.inner.block_by(rows, self.units[rows] - self.units[rows[0]])
 
     def evaluator(self, block: Any) -> Evaluator:
         return self.inner.evaluator(block)
-
-
-def subject_weights(subjects: Subjects, weights: np.ndarray, index: pd.Index) -> np.ndarray:
-    """How many times each subject counts."""
-    refuse(
-        weights != weights[subjects.first][subjects.codes],
-        index,
-        f"The weight changes within the same {subjects.labels.name!r}",
-        "Give all of a subject's rows one weight.",
-    )
-    return weights[subjects.first]
 
 
 def by_subject(posterior: Posterior) -> Pointwise:
@@ -132,14 +115,14 @@ def _independent(
     return integrated.accurate_at(extremes(values), 0.01) or integrated, values
 
 
-def robust_sd(posterior: Posterior, draws: np.ndarray, column: str) -> np.ndarray:
+def robust_sd(posterior: Posterior, column: str) -> np.ndarray:
     """The infinitesimal jackknife of Giordano and Broderick, with Stata's factor G / (G - 1).
 
     A cluster's influence on a posterior mean is the posterior covariance with its log-likelihood.
     """
     if posterior.is_prior:
         raise ValueError("A robust sd needs draws from the posterior. Use model.fit().")
-    pointwise = by_cluster(posterior, column)
+    pointwise, draws = by_cluster(posterior, column), posterior.reported
     centred = draws - draws.mean(axis=1, keepdims=True)
     influence = np.zeros((len(pointwise.labels), len(draws)))
     for units, log_likelihood in pointwise.runs():

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from functools import wraps
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,16 @@ import pandas as pd
 from bayessurv.data.columns import frequencies, keyword_column, require_complete
 from bayessurv.data.edges import edge_labels
 from bayessurv.data.outcome import times as read_times
+from bayessurv.data.repeated import Repeated
 from bayessurv.errors import DataError, listing
+from bayessurv.hazards.curve import Hazard
+from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.posterior import forecast
 from bayessurv.posterior.audience import Audience, Options
-from bayessurv.posterior.curves.cohort import Cohort, Populations
+from bayessurv.posterior.curves.causes import CauseCurves, draw_cause
+from bayessurv.posterior.curves.cohort import Ahead, Cohort, Populations
+from bayessurv.posterior.curves.counting import counter
+from bayessurv.posterior.curves.grids import MOST_CELLS
 from bayessurv.posterior.estimate import Estimate, remembered
 from bayessurv.posterior.state import Posterior
 
@@ -25,10 +32,16 @@ _CONSTANT = (
     "predict with constant_hazard=True, to take the hazard as constant within each period and "
     "after the last."
 )
-_OFFERED = (
-    "survival, incidence, hazard, cumulative_hazard, density, quantile, median, mean, rmst, "
-    "time_lost, simulate or events"
-)
+
+
+def _if_offered[Method: Callable[..., Estimate]](method: Method) -> Method:
+    @wraps(method)
+    def checked(self: "Prediction", *args: Any, **kwargs: Any) -> Estimate:
+        if method.__name__ not in self._hazard.predictions:
+            raise ValueError(f"{method.__name__}() means nothing for this model. {self._menu}")
+        return method(self, *args, **kwargs)
+
+    return cast(Method, checked)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,25 +60,38 @@ class Prediction:
 
     def __repr__(self) -> str:
         frailty = f", frailty: {self.frailty}" if self.frailty else ""
-        return f"Prediction for {listing(self._rows.index, 4)}{frailty}. Ask for {_OFFERED}."
+        return f"Prediction for {listing(self._rows.index, 4)}{frailty}. {self._menu}"
 
     @property
     def frailty(self) -> str | None:
         return self._audiences[0].frailty
 
+    @_if_offered
     def survival(self, times: Times) -> Estimate:
         """The probability of being event-free at each time."""
         return self._over_time("survival", times, lambda curves, t: curves.survival(t))
 
+    @_if_offered
     def incidence(self, times: Times) -> Estimate:
-        """The probability of the event by each time."""
+        """The probability of the event by each time. With competing risks, it is by cause."""
+        if self._hazard.causes:
+            return self._ahead("incidence", times, CauseCurves.incidence)
         return self._over_time("incidence", times, lambda c, t: -np.expm1(-c.cumulative_hazard(t)))
 
+    @_if_offered
     def cumulative_hazard(self, times: Times) -> Estimate:
         return self._over_time("cumulative hazard", times, lambda c, t: c.cumulative_hazard(t))
 
+    @_if_offered
     def hazard(self, times: Times) -> Estimate:
-        """The event rate. In discrete time, the chance in the period, for one who reaches it."""
+        """The event rate. In discrete time, the chance in the period, for one who reaches it.
+
+        With competing risks, it is by cause.
+        """
+        if self._hazard.causes:
+            return self._over_time(
+                "hazard", times, lambda c, t: np.exp(c.log_hazards(t)), by_cause=True
+            )
 
         def hazard(curves: _Curves, t: np.ndarray) -> np.ndarray:
             if (period := self._period(curves, t)) is None:
@@ -74,6 +100,7 @@ class Prediction:
 
         return self._of_period(self._over_time("hazard", times, hazard))
 
+    @_if_offered
     def density(self, times: Times) -> Estimate:
         """The density of the event time. In discrete time, the probability of the period."""
 
@@ -84,17 +111,22 @@ class Prediction:
 
         return self._of_period(self._over_time("density", times, density))
 
+    @_if_offered
     def rmst(self, horizon: Times) -> Estimate:
         """The restricted mean survival time: the mean of the event time, capped at the horizon."""
         return self._over_time(
             "RMST", horizon, lambda c, t: c.restricted_mean(t), np.ndim(horizon) > 0
         )
 
+    @_if_offered
     def time_lost(self, horizon: Times) -> Estimate:
-        """The horizon less the RMST."""
+        """The horizon less the RMST. With competing risks, it is by cause."""
         keep = np.ndim(horizon) > 0
+        if self._hazard.causes:
+            return self._ahead("time lost", horizon, CauseCurves.time_lost, keep)
         return self._over_time("time lost", horizon, lambda c, t: t - c.restricted_mean(t), keep)
 
+    @_if_offered
     def quantile(self, q: Times) -> Estimate:
         """The time by which the share q have had the event. It is infinite if they never do."""
         shares = np.atleast_1d(np.asarray(q, dtype=float))
@@ -107,9 +139,11 @@ class Prediction:
             name, lambda rows: self._curves.take(rows).time_at(target), axis, None
         )
 
+    @_if_offered
     def median(self) -> Estimate:
         return self.quantile(0.5)
 
+    @_if_offered
     def mean(self) -> Estimate:
         """The mean event time. It always rests on the model's tail, so consider `rmst`."""
         if self._posterior.spec.layout.periods and not self._options.constant_hazard:
@@ -120,17 +154,35 @@ class Prediction:
             "mean time", lambda rows: self._curves.take(rows).mean(), None, np.True_
         )
 
-    def simulate(self, random_seed: Seed = None) -> Estimate:
-        """One event time for each row and draw, with no censoring. It is infinite if none comes."""
-        entropy = int(np.random.default_rng(random_seed).integers(2**63))
+    @_if_offered
+    def simulate(self, random_seed: Seed = None, *, by_cause: bool = False) -> Estimate:
+        """One event time for each row and draw, with no censoring. It is infinite if none comes.
+
+        With `by_cause`, it stands under the cause that came first, and the others' are infinite.
+        """
+        if by_cause and not self._hazard.causes:
+            raise ValueError("by_cause= is for CompetingRisks, and this model has one cause.")
+        entropy, draws = (
+            int(np.random.default_rng(random_seed).integers(2**63)),
+            self._curves.shape[1],
+        )
 
         def simulate(rows: np.ndarray) -> np.ndarray:
-            generators = (np.random.default_rng([entropy, row]) for row in rows)
-            target = [rng.standard_exponential(self._curves.shape[1]) for rng in generators]
-            return self._curves.take(rows).time_at(np.array([target]))
+            generators = [np.random.default_rng([entropy, row]) for row in rows]
+            curves = self._curves.take(rows)
+            time = curves.time_at(
+                np.array([[rng.standard_exponential(draws) for rng in generators]])
+            )
+            if not by_cause:
+                return time
+            cause = draw_cause(curves, time, np.array([rng.random(draws) for rng in generators]))
+            return np.where(
+                np.arange(len(self._hazard.causes))[:, None, None] == cause, time, np.inf
+            )
 
-        return self._estimate("simulated time", simulate, None, None)
+        return self._estimate("simulated time", simulate, None, None, by_cause=by_cause)
 
+    @_if_offered
     def events(self, times: Times, by: str | None = None, *, random_seed: Seed = 0) -> Estimate:
         """The number of events among all the rows by each time, as a predictive distribution.
 
@@ -159,14 +211,39 @@ class Prediction:
         axis = pd.Index(asked, name="time")
         return self._estimate("events", count, axis, beyond, pd.DataFrame(index=labels))
 
-    def cure_probability(self) -> NoReturn:
-        _not_offered("cure_probability")
+    @_if_offered
+    def cure_probability(self) -> Estimate:
+        """The probability of never having the event, for one who is event-free at `given`."""
+        return self._estimate(
+            "cure probability", lambda rows: self._curves.take(rows).cure_probability(), None, False
+        )
 
-    def probability(self) -> NoReturn:
-        _not_offered("probability")
+    @_if_offered
+    def probability(self) -> Estimate:
+        raise NotImplementedError
 
-    def expected_count(self, times: Times | None = None) -> NoReturn:
-        _not_offered("expected_count")
+    @_if_offered
+    def expected_count(self, times: Times | None = None) -> Estimate:
+        """The mean number of repeated events by each time, or between `given` and it."""
+        form, hazard = self._posterior.spec.layout.form, self._hazard
+        assert isinstance(form, Repeated) and isinstance(hazard, RepeatedEvents)
+        if times is None:
+            raise ValueError("Give the times by which to count the events.")
+        if form.marginals and (self._options.given, self._options.event) != (None, None):
+            raise ValueError(
+                "This model takes each event's time apart, so it cannot count on from given= or "
+                'event=. Use the counting clock, with risk_set="unrestricted" or "restricted".'
+            )
+        return self._ahead("expected count", times, counter(form, hazard.baselines))
+
+    @property
+    def _hazard(self) -> Hazard:
+        return self._posterior.spec.hazard
+
+    @property
+    def _menu(self) -> str:
+        *others, last = self._hazard.predictions
+        return f"Ask for {', '.join(others)} or {last}."
 
     @property
     def _last(self) -> float:
@@ -216,20 +293,33 @@ class Prediction:
         start, _ = periods.around(np.asarray(estimate.axis) + self._offsets)
         return replace(estimate, extrapolated=start >= self._posterior.spec.follow_up)
 
+    def _ahead(self, name: str, times: Times, quantity: Ahead, keep: bool = True) -> Estimate:
+        """A quantity that builds up, cell by cell, from `given`."""
+        is_exact = self._hazard.is_stepwise and self._hazard.causes
+        depth = len(self._hazard.breaks) + (0 if is_exact else MOST_CELLS)
+        estimate = self._over_time(
+            name, times, lambda c, t: c.expect(quantity, t, depth), keep, bool(self._hazard.causes)
+        )
+        cells = estimate.cells and estimate.cells * (1 + depth // np.size(times))
+        return replace(estimate, cells=cells)
+
     def _over_time(
         self,
         name: str,
         times: Times,
         quantity: Callable[[Any, np.ndarray], np.ndarray],
         keep: bool = True,
+        by_cause: bool = False,
     ) -> Estimate:
+        """With `by_cause`, the quantity has a first axis of causes."""
         asked = self._times(times)
-        return self._estimate(
-            name,
-            lambda rows: quantity(self._curves.take(rows), asked[:, None, None]),
-            pd.Index(asked, name="time") if keep else None,
-            asked + self._offsets > self._last,
-        )
+
+        def compute(rows: np.ndarray) -> np.ndarray:
+            found = quantity(self._curves.take(rows), asked[:, None, None])
+            return found.swapaxes(0, 1).reshape(-1, *found.shape[2:]) if by_cause else found
+
+        axis, beyond = pd.Index(asked, name="time"), asked + self._offsets > self._last
+        return self._estimate(name, compute, axis if keep else None, beyond, by_cause=by_cause)
 
     def _estimate(
         self,
@@ -238,12 +328,14 @@ class Prediction:
         axis: pd.Index | None,
         extrapolated: Any,
         rows: pd.DataFrame | None = None,
+        by_cause: bool = False,
     ) -> Estimate:
         """`extrapolated` is by row and time, or None if the result is itself a time."""
         is_reduced = rows is not None or isinstance(self._curves, Populations)
         # Areas and quantiles hold a number for each break in the hazard, or a search's brackets.
         is_plain = axis is not None and extrapolated is not None
-        depth = 1 if is_plain else max(len(self._posterior.spec.hazard.breaks), 4)
+        depth = 1 if is_plain else max(len(self._hazard.breaks), 4)
+        causes = self._posterior.spec.layout.form.labels if by_cause else None
         return Estimate(
             name=name,
             compute=remembered(compute) if is_reduced else compute,
@@ -256,11 +348,8 @@ class Prediction:
             frailty=self.frailty,
             clock=self._options.clock,
             posterior=self._posterior,
+            causes=causes,
         )
-
-
-def _not_offered(name: str) -> NoReturn:
-    raise ValueError(f"{name}() means nothing for this model. Ask for {_OFFERED}.")
 
 
 def repeats_subjects(posterior: Posterior, frame: pd.DataFrame) -> bool:

@@ -7,15 +7,21 @@ renamed, write `stored:attribute`. A new field needs a default, which older file
 from collections.abc import Mapping
 from typing import Any
 
+from bayessurv.data.causes import Causes
 from bayessurv.data.columns import Grouping
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.design import Design
 from bayessurv.data.expressions import Expression, names_in, parse
+from bayessurv.data.forms import ByCause, Form
 from bayessurv.data.formula import Response
 from bayessurv.data.groups import Clusters
 from bayessurv.data.periods import Periods
+from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.hazards.accelerated import AcceleratedTime
+from bayessurv.hazards.cause_frailty import CauseFrailty
+from bayessurv.hazards.causes import CompetingHazards, Negated
+from bayessurv.hazards.cure import CureHazard
 from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import MeanDuration
 from bayessurv.hazards.families import FAMILIES
@@ -25,6 +31,7 @@ from bayessurv.hazards.links import LINKS, Link
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import MeanEffect
 from bayessurv.hazards.proportional import LogHazardAt, ParametricBaseline
+from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.hazards.shifted import ShiftedTime
 from bayessurv.hazards.spline import SplineBaseline
 from bayessurv.inference.diagnostics import Diagnostics
@@ -32,6 +39,7 @@ from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.withholding import Withheld
 from bayessurv.priors import Distribution, RandomWalk, dist
 from bayessurv.priors.parameters import Parameter, Smoothing
+from bayessurv.priors.scopes import Scoped
 from bayessurv.storage.codec import Codec, Record
 from bayessurv.storage.values import VALUES
 
@@ -69,11 +77,15 @@ RECORDS = (
     ),
     Record.of("diagnostics", Diagnostics, "table divergences chains"),
     # How rows are read.
-    Record.of("layout", Layout, "response weights id periods period censored_period"),
+    Record.of("layout", Layout, "response weights id periods period censored_period form"),
+    Record.of("one_event", Form, ""),
+    Record.of("by_cause", ByCause, "causes"),
+    Record.of("causes", Causes, "labels censored"),
+    Record.of("repeated", Repeated, "id is_gap marginals"),
     Record.of("response", Response, "kind arguments"),
     Record.of("periods", Periods, "edges closed is_numbered"),
     Record.of("expression", Expression, "text:masked", _expression),
-    Record.of("encoder", Encoder, "design offsets strata shape groups"),
+    Record.of("encoder", Encoder, "design offsets strata shape groups parts"),
     Record.of("design", Design, "terms labels kinds levels transforms", Design.restore),
     Record.of("grouping", Grouping, "expressions levels"),
     Record.of("withheld_grouping", Withheld, "expressions", Withheld.of),
@@ -87,13 +99,17 @@ RECORDS = (
     Record.of("piecewise_baseline", PiecewiseBaseline, "edges"),
     Record.of("spline_baseline", SplineBaseline, "knots taylor"),
     Record.of("discrete_time", DiscreteTime, "link edges basis duration periods"),
+    Record.of("competing_hazards", CompetingHazards, "hazards labels is_common"),
+    Record.of("cure_hazard", CureHazard, "latency kind end"),
+    Record.of("repeated_events", RepeatedEvents, "inner baselines"),
     Record.of("frailty", Frailty, "key width is_gamma clusters"),
+    Record.of("cause_frailty", CauseFrailty, "key width is_gamma clusters dependence causes"),
     # Priors.
     Record.of(
         "parameter",
         Parameter,
         "name labels location scale positive anchors smoothing chosen note root bounds "
-        "spread_power finish",
+        "spread_power finish scope",
     ),
     Record.of(
         "distribution", Distribution, "name params", lambda name, params: dist(name, **params)
@@ -103,6 +119,8 @@ RECORDS = (
     Record.of("mean_effect", MeanEffect, "slopes means"),
     Record.of("mean_duration", MeanDuration, "means"),
     Record.of("log_hazard_at", LogHazardAt, "family time"),
+    Record.of("scoped", Scoped, "function scope"),
+    Record.of("negated", Negated, "anchor"),
     Record.of("reported_spread", Reported, "moves"),
 )
 CODEC = Codec((*VALUES, *RECORDS))

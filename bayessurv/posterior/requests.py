@@ -40,7 +40,7 @@ def standardize(
     settings = {
         name: list(v) if pd.api.types.is_list_like(v) else [v] for name, v in (at or {}).items()
     }
-    known = [*spec.encoder.columns, *(c for g in spec.encoder.groups for c in g.grouping.columns)]
+    known = spec.encoder.all_columns
     for name, values in settings.items():
         if name not in known or not values:
             problem = "has no values" if name in known else "is not a covariate of the model"

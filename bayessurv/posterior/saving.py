@@ -45,8 +45,7 @@ def save(
 def digest(spec: Specification, frame: pd.DataFrame) -> str:
     """Of the values that the model reads, in order, whatever their index and storage types."""
     layout, encoder = spec.layout, spec.encoder
-    names = {*layout.response.columns(), *encoder.columns}
-    names |= {name for group in encoder.groups for name in group.grouping.columns}
+    names = {*layout.response.columns(), *layout.form.columns, *encoder.all_columns}
     names |= {name for name in (layout.weights, layout.id, layout.period) if name}
     if layout.period and layout.censored_period == "fraction" and FRACTION in frame:
         names.add(FRACTION)

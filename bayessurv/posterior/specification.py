@@ -31,9 +31,15 @@ class Specification:
 
     @property
     def reported(self) -> list[Parameter]:
-        """The parameters in the order of a summary: slopes first, then the intercept."""
+        """The parameters in the order of a summary: by predictor, and in each the slopes first."""
         rank = {"beta": 0, "Intercept": 1, "shape_intercept": 2}
-        return sorted(self.parameters, key=lambda parameter: rank.get(parameter.name, len(rank)))
+        scopes = [parameter.scope for parameter in self.parameters]
+
+        def place(p: Parameter) -> tuple[int, ...]:
+            is_long = p.role == "baseline" and any(scopes)
+            return bool(p.spread_power), is_long, scopes.index(p.scope), rank.get(p.role, len(rank))
+
+        return sorted(self.parameters, key=place)
 
     @property
     def labels(self) -> list[str]:
@@ -93,7 +99,7 @@ def effect_coords(frailty: Frailty) -> dict[str, Any]:
     coords = {f"{frailty.key}_cluster": frailty.clusters.labels.to_numpy()}
     if frailty.is_intercept:
         return coords
-    return {**coords, f"{frailty.key}_effect": list(frailty.clusters.effects)}
+    return {**coords, f"{frailty.key}_effect": list(frailty.effects)}
 
 
 def stack_draws(variable: xr.DataArray) -> np.ndarray:

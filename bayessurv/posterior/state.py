@@ -16,6 +16,7 @@ from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.posterior.finishing import CAUTIONS, UNCALIBRATED
 from bayessurv.posterior.specification import Specification
 
 _NO_DATA = "needs the fitted data. Pass data= to bsv.load, or save with include_data=True."
@@ -29,6 +30,8 @@ class Posterior:
     attached: CensoredLikelihood | None
     is_prior: bool
     divergences: int
+    cautions: tuple[str, ...] = ()
+    uncalibrated: Values | None = None
     _effects: Values = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -43,13 +46,28 @@ class Posterior:
         draws = idata["prior" if is_prior else "posterior"].to_dataset()
         stats = idata.children.get("sample_stats")
         divergences = int(stats["diverging"].sum()) if stats and "diverging" in stats else 0
+        sampled = idata.children.get(UNCALIBRATED)
         posterior = cls(
-            spec, spec.from_dataset(draws), draws.sizes["chain"], likelihood, is_prior, divergences
+            spec,
+            spec.from_dataset(draws),
+            draws.sizes["chain"],
+            likelihood,
+            is_prior,
+            divergences,
+            tuple(draws.attrs.get(CAUTIONS, "").splitlines()),
+            None if sampled is None else spec.from_dataset(sampled.to_dataset()),
         )
         if diagnostics is not None:
             in_order = replace(diagnostics, table=diagnostics.table.loc[spec.labels])
             vars(posterior)["diagnostics"] = in_order  # the sampler has just computed them
         return posterior
+
+    @property
+    def as_sampled(self) -> "Posterior":
+        """With the draws of the likelihood's own posterior, which any reweighting starts from."""
+        if self.uncalibrated is None:
+            return self
+        return replace(self, values=self.uncalibrated, uncalibrated=None)
 
     @cached_property
     def reported(self) -> np.ndarray:
@@ -59,7 +77,7 @@ class Posterior:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return Diagnostics.of(
-            self.reported.reshape(-1, *self.sizes), self.spec.labels, self.divergences
+            self.as_sampled.reported.reshape(-1, *self.sizes), self.spec.labels, self.divergences
         )
 
     @cached_property

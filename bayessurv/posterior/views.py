@@ -33,6 +33,7 @@ def fit_html(fit: "Fit") -> str:
     lines = [spec.counts, f"{chains} x {draws:,} draws from the {source}; 95% intervals"]
     tables = [fit.summary(), *([fit.frailty_summary()] if spec.frailties else [])]
     parts = [_numbers(table) for table in tables if len(table)]
+    parts[:0] = (f'<div role="note" style="{_WARNING}">{escape(c)}</div>' for c in fit.cautions)
     if fit.warning:
         text = f"<strong>Not converged.</strong> {escape(fit.warning)}"
         parts.insert(0, f'<div role="alert" style="{_WARNING}">{text}</div>')

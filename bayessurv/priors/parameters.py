@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from bayessurv.errors import FormulaError, suggestion
 from bayessurv.graphs import Tensor, Values, evaluate
 from bayessurv.priors.distributions import Distribution, Prior, RandomWalk
+from bayessurv.priors.scopes import Scoped, scoped_name
 from bayessurv.priors.sources import PositionSource, RandomSource, Source
 
 
@@ -48,6 +49,7 @@ class Parameter:
     bounds: tuple[tuple[float, float], ...] = ()  # of each element, for checking a chosen prior
     spread_power: int = 0  # 1 for an sd and 2 for a variance, whose posterior can pile up at zero
     finish: Callable[[Tensor], Tensor] | None = None  # a last map to the reported values
+    scope: str = ""  # the cause or further predictor that it belongs to
 
     @classmethod
     def normal(
@@ -55,6 +57,36 @@ class Parameter:
     ) -> "Parameter":
         location, scale = (np.full(len(labels), value, dtype=float) for value in (location, scale))
         return cls(name, labels, location, scale, **options)  # type: ignore[arg-type]
+
+    def within(self, scope: str) -> "Parameter":
+        """As a parameter of one cause, or of a further predictor."""
+        return replace(
+            self,
+            name=scoped_name(self.name, scope),
+            labels=tuple(f"{scope} ~ {label}" for label in self.labels),
+            anchors=tuple(Scoped(anchor, scope) for anchor in self.anchors),
+            scope=scope,
+        )
+
+    @property
+    def role(self) -> str:
+        """Its name within its scope."""
+        return self.name.removesuffix(scoped_name("", self.scope)) if self.scope else self.name
+
+    @property
+    def handles(self) -> list[str]:
+        """What a prior for all of its elements can be keyed by, the most particular first."""
+        if self.role == "beta":
+            return []
+        if not self.scope:
+            return [self.name]
+        return [f"{self.scope} ~ {self.role}", *[self.role] * bool(self.smoothing)]
+
+    @property
+    def is_spread(self) -> list[bool]:
+        """For each element, whether it is an sd or a variance."""
+        bounds = self.bounds or [(-np.inf, np.inf)] * len(self.labels)
+        return [bool(self.spread_power) and low == 0 for low, _ in bounds]
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -70,13 +102,17 @@ class Parameter:
         return np.setdiff1d(np.arange(len(self.labels)), taken)
 
     def with_priors(self, priors: Mapping[str, Prior]) -> "Parameter":
-        whole, smoothing = priors.get(self.name), self.smoothing
+        whole = next((priors[handle] for handle in self.handles if handle in priors), None)
+        smoothing = self.smoothing
         if isinstance(whole, RandomWalk) and smoothing:
             smoothing = replace(smoothing, prior=whole)
             whole = None
         chosen = []
         for element, label in enumerate(self.labels):
-            prior = priors.get(label, whole)
+            is_signed = (
+                bool(self.bounds) and self.bounds[element][0] < 0
+            )  # unlike the sds beside it
+            prior = priors.get(label, None if is_signed else whole)
             if prior is not None:
                 chosen.append((self._checked(element, prior), np.array([element])))
         replaced = {int(elements[0]) for _, elements in chosen}
@@ -233,7 +269,7 @@ def apply_priors(
             f"Rename the column, or write I({repeated[0]})."
         )
     # A name reaches all of its elements, unless a covariate goes by that name.
-    wholes = [p.name for p in parameters if p.name not in known and p.name != "beta"]
+    wholes = list(dict.fromkeys(h for p in parameters for h in p.handles if h not in known))
     for label in priors:
         if label not in known + wholes:
             hint = suggestion(label, wholes + known)

@@ -15,7 +15,7 @@ import xarray as xr
 
 from bayessurv.storage.codec import Codec
 
-FORMAT = 1
+FORMAT = 2
 _VERSION = "bayessurv_format"
 _GROUP = "bayessurv"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -1,6 +1,5 @@
 """A saved fit, and the data that go with it."""
 
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayessurv.data.columns import Grouping
-from bayessurv.data.discrete import read_discrete
-from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.rereading import reread
+from bayessurv.data.sample import Records
 from bayessurv.errors import DataError
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.fit import Fit
@@ -48,45 +47,25 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
     if data is None and stored is None:
         return Fit(spec, idata, None, diagnostics)
 
-    sample = _read(spec, stored if data is None else data)
-    if data is not None and digest(spec, sample.frame) != expected:
+    records = _read(spec, stored if data is None else data)
+    if data is not None and digest(spec, records.frame) != expected:
         raise DataError(
             f"{_OTHER_DATA} Pass the same rows ({spec.counts}) in the same order, with the same "
             "values in the columns that the model uses. For other rows, use fit.predict(rows)."
         )
     if stored is None:
-        spec = regrouped(spec, lambda expressions: Grouping.learn(expressions, sample.frame))
+        spec = regrouped(spec, lambda expressions: Grouping.learn(expressions, records.frame))
         if posterior.is_prior:
             draws.update(_prior_effects(spec, posterior))
     # The draws are for the saved coding, whatever order of levels these data would suggest.
-    covariates = spec.encoder.encode(sample.frame)
-    sample = replace(sample, layout=spec.layout, encoder=spec.encoder, covariates=covariates)
+    sample = records.encoded(spec.layout, spec.encoder)
     return Fit(spec, idata, CensoredLikelihood(sample, spec.hazard, spec.frailties), diagnostics)
 
 
-def _read(spec: Specification, data: pd.DataFrame) -> Sample:
+def _read(spec: Specification, data: pd.DataFrame) -> Records:
     """Incomplete rows were not fitted, whether or not they are still in the data."""
-    layout = spec.layout
     try:
-        if layout.periods is None:
-            return read_sample(
-                spec.formula,
-                data,
-                weights=layout.weights,
-                id=layout.id,
-                missing="drop",
-                outcome_columns=spec.encoder.columns,
-            )
-        return read_discrete(
-            spec.formula,
-            data,
-            censored_period=str(layout.censored_period),
-            period=layout.period,
-            weights=layout.weights,
-            id=layout.id,
-            missing="drop",
-            periods=layout.periods,
-        )
+        return reread(spec.layout, data, spec.encoder.all_columns, "drop")
     except DataError as error:
         raise DataError(f"{_OTHER_DATA} {error}") from error
 

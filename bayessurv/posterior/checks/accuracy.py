@@ -107,12 +107,12 @@ def calibration(observed: Observed, time: float, groups: int, frailty: str) -> C
 
 def _curves(observed: Observed, frailty: str) -> Cohort:
     observed.require_known_times()
-    curves, previous = observed.spell_curves(frailty), observed.subjects.previous
+    curves = observed.spell_curves(frailty)
     # A path ends when its subject does, so a prediction along it would have seen the outcome.
     for column in observed.posterior.spec.encoder.columns:
         values = observed.frame[column].to_numpy()
         refuse(
-            (previous >= 0) & (values != values[previous]),
+            observed.subjects.changes(values),
             observed.frame.index,
             f"{observed.purpose} needs predictions made at entry, but {column!r} changes later",
             "Pass newdata= with each subject's covariates as known at entry, or use "

@@ -1,30 +1,26 @@
 """The outcomes that a check looks at, fitted or new, and the model's curves for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import (
-    frequencies,
-    keyword_column,
     refuse,
     refuse_missing,
     require_columns,
-    require_complete,
 )
-from bayessurv.data.discrete import PersonPeriods
-from bayessurv.data.expressions import plain
-from bayessurv.data.outcome import Outcome, outcome_gaps, read_outcome
+from bayessurv.data.covariates import Covariates
+from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
-from bayessurv.data.sample import Layout
+from bayessurv.data.rereading import reread
+from bayessurv.data.sample import Layout, Records
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, check_choice
-from bayessurv.posterior import audience
-from bayessurv.posterior.audience import Options
+from bayessurv.posterior.audience import Options, from_covariates
+from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.curves.cohort import Cohort
-from bayessurv.posterior.pointwise import subject_weights
 from bayessurv.posterior.state import Posterior
 
 
@@ -44,19 +40,24 @@ class Observed:
     outcome: Outcome
     weights: np.ndarray
     subjects: Subjects
-    is_fitted: bool
+    position: np.ndarray | None  # among the fitted rows, if these are they
+    number: np.ndarray | None  # of the repeated event that each row waits for
     purpose: str
 
     @classmethod
     def of(cls, posterior: Posterior, newdata: pd.DataFrame | None, purpose: str) -> "Observed":
-        if newdata is not None:
-            observed = cls(posterior, *_read(posterior.spec.layout, newdata), False, purpose)
-            if not observed.weights @ observed.is_followed:
-                raise DataError("No row has both some follow-up and a weight above zero.")
-            return observed
-        sample = posterior.sample(purpose)
-        parts = sample.frame, sample.outcome, sample.weights, sample.subjects
-        return cls(posterior, *parts, True, purpose)
+        """Each wait for an event counts as a subject."""
+        layout = posterior.spec.layout
+        found = posterior.sample(purpose) if newdata is None else _read(layout, newdata)
+        episodes = layout.form.episodes(found.outcome, found.subjects)
+        rows = episodes.rows
+        parts = found.frame.iloc[rows], episodes.outcome, found.weights[rows], episodes.subjects
+        observed = cls(
+            posterior, *parts, rows if newdata is None else None, episodes.number, purpose
+        )
+        if not observed.weights @ observed.is_followed:
+            raise DataError("No row has both some follow-up and a weight above zero.")
+        return observed
 
     @property
     def periods(self) -> Periods | None:
@@ -85,24 +86,37 @@ class Observed:
     @cached_property
     def spells(self) -> Spells:
         codes, outcome = self.subjects.codes, self.outcome
-        weights = subject_weights(self.subjects, self.weights, self.frame.index)
+        weights = self.subjects.weights(self.weights, self.frame.index)
         order = np.lexsort((outcome.exit, outcome.entry, codes))
         order = order[self.is_followed[order]]
         is_joined = np.isclose(outcome.entry[order[1:]], outcome.exit[order[:-1]], 1e-12, 0)
         is_break = (np.diff(codes[order]) != 0) | ~is_joined
         first, last = order[np.append(True, is_break)], order[np.append(is_break, True)]
         lower = np.where(first == last, outcome.lower[last], self._lower[last])
-        joined = Outcome(outcome.entry[first], lower, outcome.upper[last])
+        joined = replace(outcome.take(last), entry=outcome.entry[first], lower=lower)
         return Spells(codes[first], joined, weights[codes[first]])
 
     def spell_curves(self, frailty: str) -> Cohort:
         """Each spell's curve, along the whole of its subject's path."""
-        id = self.posterior.spec.layout.id if self.subjects.has_paths else None
-        return self._curves(frailty, id).take(self.spells.subject)
+        paths = Paths(self.subjects, self.outcome.entry, self.outcome.exit)
+        return self.curves(frailty, self.covariates(frailty), paths).take(self.spells.subject)
 
     def row_curves(self, frailty: str) -> Cohort:
         """Each row's curve, as if its covariates had always held."""
-        return self._curves(frailty, None)
+        return self.curves(frailty, self.covariates(frailty))
+
+    def covariates(self, frailty: str) -> Covariates:
+        check_choice("frailty", frailty, ("marginal", "cluster"))
+        rows = self.posterior.spec.encoder.encode(self.frame, None if frailty == "cluster" else [])
+        return replace(rows, position=self.position, number=self.number)
+
+    def curves(self, frailty: str, rows: Covariates, paths: Paths | None = None) -> Cohort:
+        spec, options = self.posterior.spec, Options(constant_hazard=True)
+        modes = {term.key: frailty for term in spec.frailties}
+        found = from_covariates(
+            self.posterior, spec.hazard, self.frame, rows, modes, options, paths
+        )
+        return found.cohort
 
     def spent(self, curves: Cohort, entry: np.ndarray) -> np.ndarray:
         """The cumulative hazard at entry, with axes (1, row, draw)."""
@@ -116,36 +130,17 @@ class Observed:
     def _lower(self) -> np.ndarray:
         return np.maximum(self.outcome.lower, self.outcome.entry)
 
-    def _curves(self, frailty: str, id: str | None) -> Cohort:
-        check_choice("frailty", frailty, ("marginal", "cluster"))
-        options = Options(frailty=frailty, id=id, constant_hazard=True)
-        found = audience.from_frame(self.posterior, self.frame, options, is_fitted=self.is_fitted)
-        return found.cohort
 
-
-def _read(
-    layout: Layout, frame: pd.DataFrame
-) -> tuple[pd.DataFrame, Outcome, np.ndarray, Subjects]:
-    """New rows as the fitted ones were read, without the demands that only fitting makes."""
-    response, periods = layout.response, layout.periods
-    require_columns(frame, response.columns())
+def _read(layout: Layout, frame: pd.DataFrame) -> Records:
+    require_columns(frame, layout.response.columns())
     if not len(frame):
         raise DataError("There are no rows to check against.")
     # As in a prediction, rows may do without weights. Rows that are whole subjects need no id.
-    weight = layout.weights if layout.weights in frame else None
-    id = layout.id if layout.id in frame else None
-    require_complete(frame, [name for name in (weight, id, layout.period) if name])
-    read, rule = read_outcome, str(layout.censored_period)
-    if layout.period:
-        rows = PersonPeriods.find(response, frame, layout.period, id, rule, periods)
-        frame, read = rows.at_risk, rows.read
-    refuse_missing(outcome_gaps(response, frame), "Fill them in, or leave those rows out.")
-    outcome, subjects = read(response, frame), Subjects.one_per_row(frame.index)
-    if id is not None:
-        remedy = "Keep each subject's rows up to the first event."
-        subjects = Subjects.until_event(plain(frame[id]), outcome, remedy)
-    if periods and not layout.period:
-        name = response.time_name
-        outcome = periods.coarsen(outcome, subjects.codes, rule, frame.index, name)
-    weights = frequencies(keyword_column("weights", weight), frame)
-    return frame, outcome, weights, subjects
+    weights = layout.weights if layout.weights in frame else None
+    id = layout.id if layout.id in frame or not layout.form.ends_at_event else None
+    found = reread(replace(layout, weights=weights, id=id), frame, [], "drop")
+    if found.dropped:
+        names = [*layout.response.columns(), *layout.form.columns, weights, id, layout.period]
+        gaps = {name: frame[name].isna() for name in names if name}
+        refuse_missing(layout.form.relevant(gaps, frame), "Fill them in, or leave those rows out.")
+    return found

@@ -18,8 +18,6 @@ from bayessurv.descriptive.groups import Groups, members
 from bayessurv.descriptive.product_limit import number_at_risk
 from bayessurv.errors import DataError
 from bayessurv.graphs.threads import in_parallel
-from bayessurv.posterior import audience
-from bayessurv.posterior.audience import Options
 from bayessurv.posterior.checks.empirical import EMPTIED, Empirical
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.tiles import CELLS
@@ -117,16 +115,14 @@ def check(
 
 def _row_curves(observed: Observed, replicates: int) -> Cohort:
     """At evenly spaced draws, with each cluster's own effect and what a row's past has left."""
-    posterior, sample = observed.posterior, observed.posterior.sample(observed.purpose)
+    posterior, subjects = observed.posterior, observed.subjects
     draws = np.arange(replicates) * np.prod(posterior.sizes) // replicates
     values = {name: value[:, draws] for name, value in posterior.values.items()}
-    everyone = np.arange(len(sample.frame))
-    covariates = replace(sample.covariates, position=everyone)
-    if sample.subjects.has_paths and posterior.spec.hazard.remembers_history:
-        covariates = covariates.along_paths(everyone, sample.subjects, sample.outcome.exit)
-    modes = {frailty.key: "cluster" for frailty in posterior.spec.frailties}
-    thinned, options = replace(posterior, values=values, chains=1), Options(constant_hazard=True)
-    return audience.from_covariates(thinned, sample.frame, covariates, modes, options).cohort
+    rows = observed.covariates("cluster")
+    if subjects.has_paths and posterior.spec.hazard.remembers_history:
+        rows = rows.along_paths(np.arange(len(rows.x)), subjects, observed.outcome.exit)
+    thinned = replace(posterior, values=values, chains=1, uncalibrated=None)
+    return replace(observed, posterior=thinned).curves("cluster", rows)
 
 
 def _replicate(

@@ -1,11 +1,14 @@
 """What follows from a cumulative hazard: quantiles and areas, exactly where it is stepwise."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.integrate import quad_vec
+
+from bayessurv.posterior.curves.grids import mean_survival
 
 TIMES_AT_ONCE = 8
 _FAR = 230.0  # the log of how many typical times stand in for infinity
@@ -64,6 +67,10 @@ class Curves(ABC):
     def is_stepwise(self) -> bool:
         return False
 
+    def among_survivors(self, t: np.ndarray, quantity: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """The mean, over those event-free at t, of a quantity of curves with a given frailty."""
+        return quantity(self)
+
     def closed_mean(self) -> np.ndarray | None:
         return None
 
@@ -95,8 +102,7 @@ class Curves(ABC):
     def _area(self, edges: np.ndarray, at_edges: np.ndarray) -> np.ndarray:
         widths = np.diff(edges, axis=0)
         if self.is_stepwise or not widths.any():
-            gains = np.diff(at_edges, axis=0)
-            shares = np.where(gains > 0, -np.expm1(-gains) / gains, 1)
+            shares = mean_survival(np.diff(at_edges, axis=0))
             return (np.exp(at_edges[:1] - at_edges[:-1]) * shares * widths).sum(axis=0)[None]
         # A horizon far beyond the last survivor would hide the curve between the nodes.
         if (at_edges[-1] - at_edges[0] > 50).any():
@@ -117,7 +123,7 @@ class Curves(ABC):
         far_alive = np.exp(reached - self.cumulative_hazard(far))
         # Out there survival falls as t^-power, whose area is finite only for a power above one.
         power = np.exp(self.log_hazard(far) + np.log(far))
-        is_infinite = (far_alive > 0) & (power <= 1 + 1e-9)
+        is_infinite = (far_alive > 0) & ~(power > 1 + 1e-9)
         scale = np.where(is_infinite, 1, self.time_at(reached + 0.7) - begin)
 
         def integrand(x: float) -> np.ndarray:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayessurv.graphs.threads import in_parallel
 from bayessurv.posterior.curves.base import TIMES_AT_ONCE, Curves, Timeline, Wrapper
+
+type Ahead = Callable[[Any, np.ndarray, np.ndarray], np.ndarray]  # of curves, a start and ends
 
 _CELLS = 2**19
 
@@ -17,7 +19,7 @@ _CELLS = 2**19
 class Cohort(Wrapper):
     """Rows that may be known to be event-free until `given`, and may count time from then."""
 
-    inner: Curves
+    inner: Any
     given: np.ndarray | None = None  # (1, row or 1, 1)
     is_ahead: bool = False
 
@@ -51,12 +53,25 @@ class Cohort(Wrapper):
         return super().total_survival(t, weights)
 
     def log_hazard(self, t: np.ndarray) -> np.ndarray:
-        values = self.inner.log_hazard(t + self.offset)
-        return (
-            values
-            if self.given is None
-            else np.where(t + self.offset < self.given, -np.inf, values)
-        )
+        return self._after_given(t, self.inner.log_hazard(t + self.offset))
+
+    def log_hazards(self, t: np.ndarray) -> np.ndarray:
+        """By cause."""
+        return self._after_given(t, self.inner.log_hazards(t + self.offset))
+
+    def expect(self, quantity: Ahead, t: np.ndarray, depth: int = 1) -> np.ndarray:
+        """A quantity between `given` and each time, for those event-free at `given`."""
+        begin = self._begin
+        ends = np.maximum(t + self.offset, begin)
+        return self.inner.among_survivors(begin, lambda curves: quantity(curves, begin, ends))
+
+    def cure_probability(self) -> np.ndarray:
+        """It does not depend on a frailty, which is the latency's."""
+        curves = self.inner
+        while isinstance(curves, Wrapper):
+            curves = curves.inner
+        at_start = curves.cure_probability()
+        return at_start if self.given is None else np.minimum(at_start * np.exp(self._spent), 1)
 
     def time_at(self, target: np.ndarray) -> np.ndarray:
         if self.given is None:
@@ -80,6 +95,9 @@ class Cohort(Wrapper):
         if self.given is None and np.isinf(self.timeline.start):
             raise ValueError("A family with mass below zero needs its own `mean` formula.")
         return self._begin + self.inner.time_alive(self._begin, None) - self.offset
+
+    def _after_given(self, t: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        return logs if self.given is None else np.where(t + self.offset < self.given, -np.inf, logs)
 
     @property
     def _begin(self) -> np.ndarray:
@@ -128,6 +146,19 @@ class Populations(Curves):
     def log_hazard(self, t: np.ndarray) -> np.ndarray:
         return self._log_mean(t, _log_density) + self.cumulative_hazard(t)
 
+    def log_hazards(self, t: np.ndarray) -> np.ndarray:
+        densities = self._log_mean(
+            t, lambda c, times: c.log_hazards(times) + _log_survival(c, times)
+        )
+        return densities + self.cumulative_hazard(t)
+
+    def expect(self, quantity: Ahead, t: np.ndarray, depth: int = 1) -> np.ndarray:
+        """`depth` is how many times the quantity works at, beside those asked for."""
+        return self._mean(t, lambda cohort, times: cohort.expect(quantity, times), len(t) + depth)
+
+    def cure_probability(self) -> np.ndarray:
+        return self._mean(np.zeros((1, 1, 1)), lambda cohort, _: cohort.cure_probability())
+
     def restricted_mean(self, horizons: np.ndarray) -> np.ndarray:
         return self._mean(horizons, Cohort.restricted_mean, depth=len(self.cohorts[0].inner.breaks))
 
@@ -143,8 +174,8 @@ class Populations(Curves):
     def _log_mean(self, t: np.ndarray, quantity: "_Quantity") -> np.ndarray:
         def log_sum(part: Cohort, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
             logs = quantity(part, times)
-            top = np.nan_to_num(logs.max(axis=1), posinf=0, neginf=0)
-            return top + np.log(weights @ np.exp(logs - top[:, None]))
+            top = np.nan_to_num(logs.max(axis=-2), posinf=0, neginf=0)
+            return top + np.log(weights @ np.exp(logs - top[..., None, :]))
 
         return self._reduce(t, log_sum, np.logaddexp, len(t))
 
@@ -174,8 +205,8 @@ class Populations(Curves):
         for position, cohort in enumerate(self.cohorts):
             parts = [cohort.take(group) for group in groups]
             calls = [(parts, t[:, [position]], slice(s, s + width)) for s in range(0, draws, width)]
-            results.append(np.concatenate(list(in_parallel(tile, calls)), axis=1))
-        return np.stack(results, axis=1)
+            results.append(np.concatenate(list(in_parallel(tile, calls)), axis=-1))
+        return np.stack(results, axis=-2)
 
 
 type _Quantity = Callable[[Cohort, np.ndarray], np.ndarray]

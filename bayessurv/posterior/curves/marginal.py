@@ -69,6 +69,9 @@ class MarginalCurves(Wrapper):
             return super().time_alive(begin, end)
         return self._average(begin, lambda curves: curves.time_alive(begin, end))[1]
 
+    def among_survivors(self, t: np.ndarray, quantity: Callable[[Any], np.ndarray]) -> np.ndarray:
+        return self._average(t, lambda curves: curves.among_survivors(t, quantity))[1]
+
     def closed_mean(self) -> np.ndarray | None:
         if self.inner.closed_mean() is None:
             return None
@@ -114,7 +117,7 @@ class MarginalCurves(Wrapper):
                 share = weight * np.exp(np.fmin(floor - cumulative_hazard(w), 0))
                 mass, alive = mass + weight, alive + share
                 if quantity is not None:
-                    total += np.where(
+                    total = total + np.where(
                         share > 0, share * quantity(self.inner.shifted(self._sd * w)), 0
                     )
             now = floor - np.log(alive / mass), total / alive

@@ -65,6 +65,16 @@ class RowCurves(Curves):
     def shifted(self, shift: np.ndarray) -> Self:
         return replace(self, shift=shift if self.shift is None else self.shift + shift)
 
+    def after_events(self, count: int) -> Self:
+        """Of repeated events, the curves of the one that comes `count` later."""
+        number = np.full(self.shape[0], count) + (
+            0 if self.covariates.number is None else self.covariates.number
+        )
+        return replace(self, covariates=replace(self.covariates, number=number))
+
+    def cure_probability(self) -> np.ndarray:
+        return self._everywhere("cure_probability", None)
+
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         t = np.maximum(t, self.hazard.start)
         if len(t) > 2 and t.shape[1] == 1 and (ratios := self._hazard_ratios) is not None:
@@ -102,16 +112,14 @@ class RowCurves(Curves):
     @cached_property
     def _hazard_ratios(self) -> np.ndarray | None:
         """Each row's hazard over the first row's, if that is constant over time."""
-        rows = self.covariates
-        is_common = rows.stratum is None and rows.history is None and len(rows.x) > 1
-        if not is_common or self.hazard.hazard_power(self.values, rows) is None:
+        if self.shape[0] == 1 or not self.hazard.shares_baseline(self.values, self.covariates):
             return None
         logs = self.log_cumulative_hazard(
             np.full((1, 1, 1), max(self.hazard.start, 0) + self.scale)
         )
         return np.exp(logs - logs[:, :1]) if np.abs(logs).max() < 100 else None
 
-    def _everywhere(self, name: str, t: np.ndarray) -> np.ndarray:
+    def _everywhere(self, name: str, t: np.ndarray | None) -> np.ndarray:
         values = self._evaluate(name, t)
         assert values is not None
         return values
@@ -168,6 +176,12 @@ class PathCurves(Curves):
 
     def shifted(self, shift: np.ndarray) -> Self:
         return replace(self, rows=self.rows.shifted(self._by_row(shift[None])[0]))
+
+    def after_events(self, count: int) -> Self:
+        return replace(self, rows=self.rows.after_events(count))
+
+    def cure_probability(self) -> np.ndarray:
+        return self.rows.take(self._first).cure_probability()
 
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         at_origin = self._linked.cumulative_hazard(self._origin[None, :, None])

@@ -1,0 +1,73 @@
+"""Cure, or split-population, models."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from bayessurv.builders.choices import FLEXIBLE, time_family, time_regression
+from bayessurv.builders.model import Model
+from bayessurv.data.edges import Cuts
+from bayessurv.data.formula import parse_right_side
+from bayessurv.data.sample import read_sample
+from bayessurv.errors import DataError, check_choice
+from bayessurv.hazards.cure import CURE, KINDS, CureHazard, until_last_event
+from bayessurv.hazards.families import acting_on
+from bayessurv.hazards.family import Family
+from bayessurv.hazards.frailty import frailties_of
+from bayessurv.priors import Prior
+
+
+class Cure(Model):
+    """A share p never have the event, and the others have the survival S_u of the main formula.
+
+    The rows `cure ~` are log odds of being cured. It matches R's `flexsurvcure`, and Stata's
+    `strsmix` and `strsnmix`.
+
+    Args:
+        formula: The latency, such as `"Surv(time, event) ~ age + (1 | centre)"`.
+        cure: The formula for the log odds of cure.
+        latency: A family of `AFT`, whose slopes are log time ratios; or "piecewise" or "spline",
+            whose slopes are log hazard ratios, and which take whoever outlasts the last event as
+            cured.
+        kind: "mixture" for S = p + (1 - p) S_u, or "promotion" for S = p^(1 - S_u).
+        cuts: As for `Cox`, for a piecewise or spline latency.
+        frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
+        priors: Priors by summary label, from `bayessurv.priors`.
+        weights: The column that says how many times each row counts.
+        id: The column that ties (start, stop] rows to one subject.
+        missing: "raise", or "drop" to leave out rows with missing values.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: pd.DataFrame,
+        *,
+        cure: str = "~ 1",
+        latency: str | Family = "weibull",
+        kind: str = "mixture",
+        cuts: Cuts = None,
+        frailty_family: str = "lognormal",
+        priors: Mapping[str, Prior] | None = None,
+        weights: str | None = None,
+        id: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        check_choice("kind", kind, KINDS)
+        if not isinstance(latency, Family):
+            check_choice("latency", latency, [*acting_on("clock", "time"), *FLEXIBLE])
+        name = latency.name if isinstance(latency, Family) else latency
+        is_flexible = isinstance(latency, str) and latency in FLEXIBLE
+        if cuts is not None and not is_flexible:
+            raise ValueError(f"The {name} latency has no cuts. Leave out cuts=.")
+        parts = {CURE: parse_right_side(cure, "cure")}
+        sample = read_sample(formula, data, weights=weights, id=id, missing=missing, parts=parts)
+        if not (early := until_last_event(sample)).follow_up:
+            raise DataError("Every event is at time zero, so there is no latency. Check the times.")
+        if is_flexible:
+            hazard = CureHazard(FLEXIBLE[name](early, cuts), kind, early.follow_up)
+        else:
+            hazard = CureHazard(time_regression(time_family(latency), frailty_family), kind, None)
+        frailties = frailties_of(sample.encoder.groups, frailty_family)
+        text = f"{formula}; cure ~ {cure.partition('~')[2].strip() or cure.strip()}"
+        super().__init__(f"Cure ({kind}, {name} latency)", text, sample, hazard, priors, frailties)

@@ -1,0 +1,105 @@
+"""What a table's left side records: by default, the time of each subject's one event."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayessurv.data.causes import Causes
+from bayessurv.data.formula import Response
+from bayessurv.data.outcome import Outcome, read_outcome, surv_outcome
+from bayessurv.data.subjects import Subjects
+from bayessurv.errors import FormulaError
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Waits for one event each. They are made of a table's `rows`, which may repeat."""
+
+    rows: np.ndarray
+    outcome: Outcome
+    subjects: Subjects
+    number: np.ndarray | None = None  # of the event that is waited for, from zero
+
+
+@dataclass(frozen=True)
+class Form:
+    @property
+    def kind(self) -> str:
+        """What the likelihood is of. Only models of one kind can be compared."""
+        return "one event time"
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the outcome needs, beyond the left side of the formula."""
+        return []
+
+    @property
+    def labels(self) -> pd.Index | None:
+        """Of the causes, if there are several."""
+        return None
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the terms make up the probability of the data, if the model is right."""
+        return True
+
+    @property
+    def ends_at_event(self) -> bool:
+        return True
+
+    def relevant(self, gaps: dict[str, pd.Series], data: pd.DataFrame) -> dict[str, pd.Series]:
+        """The missing values that matter."""
+        return gaps
+
+    def unusable(self, incomplete: np.ndarray, data: pd.DataFrame) -> np.ndarray:
+        """The rows that go when the incomplete ones are dropped."""
+        return incomplete
+
+    def read(self, response: Response, frame: pd.DataFrame) -> Outcome:
+        return read_outcome(response, frame)
+
+    def link(self, ids: pd.Series, outcome: Outcome) -> Subjects:
+        remedy = "Keep each subject's rows up to the first event, leave out id=, or use Recurrent."
+        return Subjects.until_event(ids, outcome, remedy)
+
+    def described(self, outcome: Outcome) -> np.ndarray | None:
+        """The rows whose covariates the main predictor needs, if not all of them."""
+        return None
+
+    def episodes(self, outcome: Outcome, subjects: Subjects) -> Episodes:
+        return Episodes(np.arange(len(outcome.entry)), outcome, subjects)
+
+    def counts(self, outcome: Outcome, weights: np.ndarray) -> Iterator[str]:
+        return iter(())
+
+
+@dataclass(frozen=True)
+class ByCause(Form):
+    """One event time, marked with the position of its cause."""
+
+    causes: Causes
+
+    @property
+    def kind(self) -> str:
+        return "an event time and its cause"
+
+    @property
+    def labels(self) -> pd.Index:
+        return pd.Index(self.causes.labels, name="cause")
+
+    def read(self, response: Response, frame: pd.DataFrame) -> Outcome:
+        values = {role: value.evaluate(frame) for role, value in response.arguments.items()}
+        cause = self.causes.codes(values["event"])
+        outcome = surv_outcome(values | {"event": pd.Series(cause >= 0, frame.index)})
+        return replace(outcome, mark=cause)
+
+    def counts(self, outcome: Outcome, weights: np.ndarray) -> Iterator[str]:
+        for cause, label in enumerate(self.causes.labels):
+            yield f"{weights @ (outcome.mark == cause):,.10g} of cause {label}"
+
+
+def require_surv(response: Response, builder: str, event: str) -> None:
+    if response.kind != "Surv" or "event" not in response.arguments:
+        raise FormulaError(f"{builder} takes Surv(time, {event}) or Surv(start, stop, {event}).")

@@ -1,0 +1,164 @@
+"""A cluster's likelihood with its frailties for several causes integrated out.
+
+Given the frailties v = L w, its log is a constant plus the sum over causes of d v - E exp(v), for
+d events and a cumulative hazard of E. That is concave, so Newton's method finds each cluster's
+peak, and a product rule is placed there.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayessurv.graphs import Bound, Tensor, Values, matrices
+from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
+from bayessurv.graphs.quadrature import Rule, log_sum_exp
+from bayessurv.hazards.frailty import Frailty, draw_log_gamma
+from bayessurv.likelihoods.blocks import gradients
+from bayessurv.likelihoods.censored import CensoredBlock
+from bayessurv.likelihoods.clusters import collapsed, gamma_integral
+
+_STEPS = 12  # of a sampler that accepts nearly every proposal
+_PROPOSAL_DF = 10.0
+
+
+@dataclass(frozen=True)
+class CauseClusterBlock:
+    rows: CensoredBlock
+    frailty: Frailty
+
+    def summaries(self, values: Values) -> tuple[Tensor, ...]:
+        """The constant, d and E with a first axis of causes, and L by (cause, w, 1, draw)."""
+        like = pt.zeros((self.rows.units, values[self.frailty.spread].shape[1]))
+        by_cause = [
+            collapsed(self.rows, values, [t for t in self.rows.terms if t.cause == cause])
+            for cause in range(self.frailty.width)
+        ]
+        constant, events, exposure = (
+            pt.stack([like + part for part in parts]) for parts in zip(*by_cause, strict=True)
+        )
+        root = [pt.stack([like[:1] + entry for entry in row]) for row in self.frailty.root(values)]
+        return constant.sum(axis=0), events, exposure, pt.stack(root)
+
+    def by_unit(self, values: Values) -> Tensor:
+        """The closed form for independent gamma frailties."""
+        constant, events, exposure, _ = self.summaries(values)
+        return constant + sum(
+            gamma_integral(events[k], exposure[k], self.frailty.sd(values, k))
+            for k in range(self.frailty.width)
+        )
+
+    def total(self, values: Values) -> Tensor:
+        return self.by_unit(values).sum(axis=0)
+
+
+def _summaries(block: CauseClusterBlock, values: Values) -> tuple[Tensor, ...]:
+    return block.summaries(values)
+
+
+def _chained(
+    block: CauseClusterBlock, values: Values, by_exposure: Tensor, by_root: Tensor
+) -> tuple[Tensor, ...]:
+    constant, _, exposure, root = block.summaries(values)
+    linear = constant.sum() + (by_exposure * exposure).sum() + (by_root * root).sum()
+    return gradients(linear, values)
+
+
+@dataclass(frozen=True)
+class _Integrand:
+    """Arrays end in (cluster, draw), and a `w` has its dimensions first."""
+
+    constant: np.ndarray
+    events: np.ndarray
+    exposure: np.ndarray
+    root: np.ndarray
+
+    def effects(self, w: list[np.ndarray]) -> list[np.ndarray]:
+        return matrices.apply(list(self.root), w)
+
+    def __call__(self, w: list[np.ndarray]) -> np.ndarray:
+        total = self.constant - len(w) * LOG_ROOT_TWO_PI - sum(np.square(x) for x in w) / 2
+        for v, events, exposure in zip(self.effects(w), self.events, self.exposure, strict=True):
+            total += events * v - exposure * np.exp(v)
+        return np.fmax(total, -np.inf, out=total)
+
+    @cached_property
+    def peak(self) -> tuple[list[np.ndarray], matrices.Matrix]:
+        """Its position, and the Cholesky factor of the curvature there."""
+        root, w = list(self.root), [np.zeros(self.constant.shape)] * self.root.shape[1]
+        for _ in range(60):
+            expected = [e * np.exp(v) for e, v in zip(self.exposure, self.effects(w), strict=True)]
+            pulls = matrices.apply(matrices.transpose(root), list(self.events - expected))
+            factor = matrices.precision_factor(root, expected)
+            scaled = matrices.solve_lower(factor, [p - x for p, x in zip(pulls, w, strict=True)])
+            step = matrices.solve_upper(factor, scaled)
+            # A full step would overshoot the exponential.
+            damping = np.maximum(np.abs(self.effects(step)).max(axis=0) / 1.5, 1)
+            w = [x + move / damping for x, move in zip(w, step, strict=True)]
+            if not (np.abs(scaled) > 0.1).any():
+                break
+        return w, factor
+
+    def around_peak(self, z: list[np.ndarray]) -> list[np.ndarray]:
+        centre, factor = self.peak
+        return [c + x for c, x in zip(centre, matrices.solve_upper(factor, z), strict=True)]
+
+    def terms(self, rule: Rule) -> tuple[list[np.ndarray], np.ndarray]:
+        w = self.around_peak(list(rule.nodes.T[..., None, None]))
+        terms = self(w)
+        terms += rule.log_weights[:, None, None]
+        terms -= sum(np.log(row[j]) for j, row in enumerate(self.peak[1]))
+        return w, terms
+
+
+class CauseQuadrature:
+    """The NumPy functions of one block."""
+
+    def __init__(self, block: CauseClusterBlock, rule: Rule) -> None:
+        self._frailty, self._rule = block.frailty, rule
+        self._summaries, self._chained = Bound(_summaries, block), Bound(_chained, block)
+
+    def by_unit(self, values: Values) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return log_sum_exp(_Integrand(*self._summaries(values)).terms(self._rule)[1])
+
+    def with_gradient(self, values: Values) -> tuple[np.ndarray, ...]:
+        """By Fisher's identity: the gradient of the integral is the integrand's mean gradient."""
+        integrand = _Integrand(*self._summaries(values))
+        with np.errstate(all="ignore"):
+            w, terms = integrand.terms(self._rule)
+            by_unit = log_sum_exp(terms.copy())
+            terms -= by_unit
+            shares = np.exp(terms)
+            tilted = np.array([np.exp(terms + v) for v in integrand.effects(w)])
+            scores = integrand.events[:, None] * shares - integrand.exposure[:, None] * tilted
+            by_root = np.stack([np.einsum("kncd,ncd->kd", scores, x) for x in w], axis=1)
+        return by_unit.sum(axis=0), *self._chained(values, -tilted.sum(axis=1), by_root[:, :, None])
+
+    def draw(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """The effects, cluster by cluster, from their posterior given each draw."""
+        integrand = _Integrand(*self._summaries(values))
+        if self._frailty.is_gamma:
+            shape = 1 / values[self._frailty.spread][:, None]
+            effects = draw_log_gamma(shape + integrand.events, shape + integrand.exposure, rng)
+        else:
+            with np.errstate(all="ignore"):
+                effects = np.array(integrand.effects(_metropolis(integrand, rng)))
+        return effects.swapaxes(0, 1).reshape(-1, effects.shape[-1])
+
+
+def _metropolis(integrand: _Integrand, rng: np.random.Generator) -> list[np.ndarray]:
+    """Independence Metropolis, from a t distribution at the peak."""
+    rank, shape = integrand.root.shape[1], integrand.constant.shape
+    kept, held = np.zeros((rank, *shape)), np.full(shape, -np.inf)
+    for _ in range(_STEPS):
+        z = rng.standard_normal(kept.shape) * np.sqrt(
+            _PROPOSAL_DF / rng.chisquare(_PROPOSAL_DF, shape)
+        )
+        w = integrand.around_peak(list(z))
+        spread = np.log1p(np.square(z).sum(axis=0) / _PROPOSAL_DF)
+        log_weight = integrand(w) + (_PROPOSAL_DF + rank) / 2 * spread
+        accepted = log_weight + rng.standard_exponential(shape) > held
+        kept, held = np.where(accepted, w, kept), np.where(accepted, log_weight, held)
+    return list(kept)
