@@ -31,11 +31,16 @@ class Covariates:
     number: Tensor | None = None  # of the repeated event that is waited for, from zero
     parts: dict[str, "Covariates"] = field(default_factory=dict)  # of further predictors
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """All that the formulas make of the rows."""
+        found: list[np.ndarray] = []
+        flatten(replace(self, position=None, history=None), found)
+        return found
+
     def changes(self, subjects: Subjects) -> np.ndarray:
         """The rows that differ in any way from their subject's row before."""
-        arrays: list[np.ndarray] = []
-        flatten(replace(self, position=None, history=None), arrays)
-        return np.any([subjects.changes(array) for array in arrays], axis=0)
+        return np.any([subjects.changes(array) for array in self.arrays], axis=0)
 
     def take(self, rows: np.ndarray) -> "Covariates":
         own = map_numbers(lambda array: array[rows], replace(self, history=None))

@@ -32,6 +32,11 @@ class Outcome:
         return self.lower == self.upper
 
     @property
+    def cause(self) -> np.ndarray:
+        """The position of each event's cause, and -1 for no event."""
+        return np.where(self.is_event, 0 if self.mark is None else self.mark, -1)
+
+    @property
     def exit(self) -> np.ndarray:
         """The last time at which the row was seen."""
         return np.where(self.is_event, self.upper, self.lower)

@@ -32,6 +32,13 @@ class Groups:
     def __len__(self) -> int:
         return len(self.levels)
 
+    def crossed(self, causes: pd.Index) -> "Groups":
+        """Each group once for each cause. The codes are those of its first."""
+        levels = self.levels.merge(causes.to_frame(index=False), "cross", suffixes=("_group", ""))
+        starts = [f"{label}, " for label in self.labels] if len(self.levels.columns) else [""]
+        labels = [f"{start}cause {cause}" for start in starts for cause in causes]
+        return Groups(self.codes * len(causes), levels, labels)
+
     def table(self, parts: Sequence[Mapping[str, np.ndarray]]) -> pd.DataFrame:
         """Each group's columns, one group after another, behind the columns that name it."""
         for name in self.levels.columns.intersection(list(parts[0])):

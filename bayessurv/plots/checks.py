@@ -16,7 +16,7 @@ _SQUARE = (4.8, 4.6)
 
 
 class Predictive(NamedTuple):
-    """An observed survival curve, and the band in which it was expected."""
+    """An observed curve, and the band in which it was expected."""
 
     label: str
     times: np.ndarray
@@ -41,7 +41,7 @@ def plot_predictive(
     named = len(curves) if len(curves) <= _MOST_LABELLED else 0
     labels = [literal(curve.label) for curve in curves[:named]]
     ax.legend([*lines[:named], *keys], [*labels, "Observed", band], frameon=False)
-    ax.set(xlabel="Time", ylabel="Survival")
+    ax.set_xlabel("Time")
     return ax
 
 

@@ -1,6 +1,8 @@
 """For whom a prediction is: from rows of a DataFrame and the user's options to curves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -52,6 +54,7 @@ class Audience:
     cohort: Cohort
     frame: pd.DataFrame  # one row for each curve: along a path, the subject's last
     frailty: str | None  # the mode that was used
+    kinds: Callable[[], np.ndarray]  # codes that are equal only for equal curves
 
 
 def from_frame(
@@ -109,7 +112,21 @@ def from_covariates(
     cohort = Cohort(curves, _given(frame, options.given), options.clock == "ahead")
     used = set(modes.values())
     by_term = ", ".join(f"{modes[f.key]} for {f.clusters.grouping.name}" for f in spec.frailties)
-    return Audience(cohort, frame, by_term if len(used) > 1 else next(iter(used), None))
+    mode = by_term if len(used) > 1 else next(iter(used), None)
+    return Audience(
+        cohort, frame, mode, partial(_kinds, rows, paths, cohort.given, "extra" in values)
+    )
+
+
+def _kinds(
+    rows: Covariates, paths: Paths | None, given: np.ndarray | None, all_differ: bool
+) -> np.ndarray:
+    last = np.arange(len(rows.x)) if paths is None else paths.subjects.last
+    if all_differ or (paths is not None and rows.changes(paths.subjects).any()):
+        return np.arange(len(last))
+    times = np.broadcast_to(0.0 if given is None else given.ravel(), last.shape)
+    table = np.column_stack([times, *(array[last] for array in rows.arrays)])
+    return pd.factorize(np.array([row.tobytes() for row in table], object))[0]
 
 
 def at_zero(posterior: Posterior, options: Options) -> Audience:

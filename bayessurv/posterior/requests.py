@@ -53,13 +53,23 @@ def standardize(
         for scenario in scenarios
     )
     weights = row_weights(posterior, audiences[0].frame)
-    counted = np.flatnonzero(weights)
-    if not len(counted):
+    if not weights.any():
         raise DataError(f"Every weight in {spec.layout.weights!r} is zero, so nobody is averaged.")
+    counted, weights = _distinct(audiences, weights)
     cohorts = tuple(one.cohort.take(counted) for one in audiences)
     labels = [", ".join(f"{k}={v}" for k, v in scenario.items()) or "all" for scenario in scenarios]
-    curves = Populations(cohorts, weights[counted] / weights.sum())
+    curves = Populations(cohorts, weights / weights.sum())
     return Prediction(posterior, curves, pd.DataFrame(scenarios, labels), audiences, options)
+
+
+def _distinct(
+    audiences: tuple[Audience, ...], weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One of each set of rows that have the same curves in every scenario, and the set's weight."""
+    kinds = pd.DataFrame(np.column_stack([one.kinds() for one in audiences]))
+    codes = kinds.groupby(list(kinds), sort=False).ngroup().to_numpy()
+    totals, first = np.bincount(codes, weights), np.unique(codes, return_index=True)[1]
+    return first[totals > 0], totals[totals > 0]
 
 
 def _row_by_row(posterior: Posterior, rows: Audience, options: Options) -> Prediction:

@@ -5,7 +5,8 @@ Those whose fate at t is known are weighted by one over their chance of staying 
 entry until it was (Graf and others, 1999).
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayessurv.data.edges import edge_labels
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.outcome import times as read_times
 from bayessurv.descriptive.groups import members
+from bayessurv.descriptive.incidence import cumulative_incidence
 from bayessurv.errors import DataError, listing
 from bayessurv.posterior.checks.empirical import (
     EMPTIED,
@@ -25,7 +27,9 @@ from bayessurv.posterior.checks.empirical import (
 )
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.tiles import posterior_mean
+from bayessurv.posterior.curves.causes import CauseCurves
 from bayessurv.posterior.curves.cohort import Cohort
+from bayessurv.posterior.curves.grids import MOST_CELLS
 from bayessurv.posterior.prediction import Times
 from bayessurv.posterior.state import Posterior
 
@@ -61,17 +65,15 @@ class Calibration:
         return plot_calibration(bars, self.time, ax)
 
 
-def brier(observed: Observed, times: Times, frailty: str) -> pd.DataFrame:
+def brier(observed: Observed, times: Times, frailty: str, cause: int | None) -> pd.DataFrame:
     asked, spells, origin = _times(observed, times), observed.spells, observed.origin
     outcome, curves = spells.outcome, _curves(observed, frailty)
     censoring = Empirical.of_censoring(outcome, spells.weights, origin)
-    pooled = Empirical.of_events(outcome, spells.weights, observed.periods)
-    spent, scores = pooled.since(outcome.entry, origin), []
+    pooled, scores = _pooled_risk(observed, cause), []
     for run in np.split(asked, range(_TIMES_AT_ONCE, len(asked), _TIMES_AT_ONCE)):
-        for time, risk in zip(run, _risks(observed, curves, run), strict=True):
+        for time, risk in zip(run, _risks(observed, curves, run, cause), strict=True):
             weights = spells.weights * _required_weights(observed, censoring, time)
-            plain = -np.expm1(np.minimum(spent - pooled.through(time), 0))
-            errors = (np.array([risk, plain]) - (outcome.upper <= time)) ** 2
+            errors = (np.array([risk, pooled(time)]) - _happened(outcome, time, cause)) ** 2
             scores.append(np.average(errors, axis=1, weights=weights))
     model, null = np.transpose(scores)
     skill = 1 - model / np.where(null > 1e-20, null, np.nan)
@@ -79,11 +81,13 @@ def brier(observed: Observed, times: Times, frailty: str) -> pd.DataFrame:
     return observed.posterior.marked(table)
 
 
-def calibration(observed: Observed, time: float, groups: int, frailty: str) -> Calibration:
+def calibration(
+    observed: Observed, time: float, groups: int, frailty: str, cause: int | None
+) -> Calibration:
     if np.ndim(time):
         raise ValueError("Calibration is at one time. Give a number.")
     asked, spells, origin = _times(observed, time), observed.spells, observed.origin
-    time, risk = float(asked[0]), _risks(observed, _curves(observed, frailty), asked)[0]
+    time, risk = float(asked[0]), _risks(observed, _curves(observed, frailty), asked, cause)[0]
     censoring = Empirical.of_censoring(spells.outcome, spells.weights, origin)
     pooled = _required_weights(observed, censoring, time)
     entered = np.flatnonzero(_has_entered(spells.outcome, time, origin) & (spells.weights > 0))
@@ -95,7 +99,7 @@ def calibration(observed: Observed, time: float, groups: int, frailty: str) -> C
         inverse = _weights(outcome, Empirical.of_censoring(outcome, counts, origin), time, origin)
         inverse = pooled[own] if np.isnan(inverse).any() else inverse
         total = counts @ inverse or np.nan
-        happened = (counts * inverse) @ (outcome.upper <= time) / total
+        happened = (counts * inverse) @ _happened(outcome, time, cause) / total
         effective = total**2 / (counts @ inverse**2)
         rows.append(
             (counts.sum(), np.average(risk[own], weights=counts), min(happened, 1), effective)
@@ -121,12 +125,36 @@ def _curves(observed: Observed, frailty: str) -> Cohort:
     return curves
 
 
-def _risks(observed: Observed, curves: Cohort, times: np.ndarray) -> np.ndarray:
-    def risk(some: Cohort, rows: np.ndarray) -> np.ndarray:
-        spent = observed.spent(some, observed.spells.outcome.entry[rows])
-        return -np.expm1(np.minimum(spent - some.cumulative_hazard(times[:, None, None]), 0))
+def _happened(outcome: Outcome, time: float, cause: int | None) -> np.ndarray:
+    return (outcome.upper <= time) & (cause is None or outcome.mark == cause)
 
-    return posterior_mean(curves, risk, len(times))
+
+def _risks(observed: Observed, curves: Cohort, times: np.ndarray, cause: int | None) -> np.ndarray:
+    entry, t = observed.spells.outcome.entry, times[:, None, None]
+
+    def risk(some: Cohort, rows: np.ndarray) -> np.ndarray:
+        if cause is not None:
+            return replace(some, given=entry[None, rows, None]).expect(CauseCurves.incidence, t)[
+                cause
+            ]
+        return -np.expm1(
+            np.minimum(observed.spent(some, entry[rows]) - some.cumulative_hazard(t), 0)
+        )
+
+    return posterior_mean(curves, risk, len(times) + (0 if cause is None else MOST_CELLS))
+
+
+def _pooled_risk(observed: Observed, cause: int | None) -> Callable[[float], np.ndarray]:
+    """Each spell's risk from its entry to a time, by the data alone."""
+    outcome, weights = observed.spells.outcome, observed.spells.weights
+    pooled = Empirical.of_events(outcome, weights, observed.periods)
+    spent = pooled.since(outcome.entry, observed.origin)
+    if cause is None:
+        return lambda time: -np.expm1(np.minimum(spent - pooled.through(np.array(time)), 0))
+    causes = len(observed.posterior.spec.hazard.causes)
+    found = cumulative_incidence(outcome.entry, outcome.exit, outcome.cause, weights, causes)
+    before = found.at(outcome.entry)[cause] * (outcome.entry > observed.origin)
+    return lambda time: ((found.at(np.array([time]))[cause] - before) * np.exp(spent)).clip(0, 1)
 
 
 def _times(observed: Observed, times: Times) -> np.ndarray:

@@ -43,6 +43,7 @@ class Observed:
     position: np.ndarray | None  # among the fitted rows, if these are they
     number: np.ndarray | None  # of the repeated event that each row waits for
     purpose: str
+    cause: int | None = None  # the one whose hazard is checked, with the others as censoring
 
     @classmethod
     def of(cls, posterior: Posterior, newdata: pd.DataFrame | None, purpose: str) -> "Observed":
@@ -58,6 +59,23 @@ class Observed:
         if not observed.weights @ observed.is_followed:
             raise DataError("No row has both some follow-up and a weight above zero.")
         return observed
+
+    def position_of(self, cause: object) -> int | None:
+        """Among the competing causes. No cause stands for all of them together."""
+        labels = self.posterior.spec.layout.form.labels
+        if cause is None:
+            return None
+        if labels is None:
+            raise ValueError("cause= is for CompetingRisks, and this model has one cause.")
+        check_choice("cause", cause, labels)
+        return int(labels.get_loc(cause))
+
+    def of_cause(self, cause: object) -> "Observed":
+        if (position := self.position_of(cause)) is None:
+            return self
+        return replace(
+            self, outcome=self.outcome.only(self.outcome.mark == position), cause=position
+        )
 
     @property
     def periods(self) -> Periods | None:
@@ -116,7 +134,14 @@ class Observed:
         found = from_covariates(
             self.posterior, spec.hazard, self.frame, rows, modes, options, paths
         )
-        return found.cohort
+        if self.cause is None:
+            return found.cohort
+        if found.cohort.inner.mixing is not None:
+            raise ValueError(
+                f"{self.purpose} for one cause needs that cause's own hazard, which dependent "
+                'frailties give only within a cluster. Pass frailty="cluster".'
+            )
+        return Cohort(found.cohort.inner.causes[self.cause])
 
     def spent(self, curves: Cohort, entry: np.ndarray) -> np.ndarray:
         """The cumulative hazard at entry, with axes (1, row, draw)."""

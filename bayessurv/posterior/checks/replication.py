@@ -1,4 +1,4 @@
-"""The Kaplan-Meier curve against those of data simulated from the posterior.
+"""A Kaplan-Meier or Aalen-Johansen curve against those of data simulated from the posterior.
 
 Each row is simulated from its own entry until its censoring. For a row that ended in an event,
 that time was never seen, and is drawn from the group's censoring times after the event. The rows
@@ -7,7 +7,7 @@ of a path are simulated apart, so no covariate is needed where it was not record
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ import pandas as pd
 from bayessurv.data.columns import keyword_column, refuse, require_complete
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.groups import Groups, members
+from bayessurv.descriptive.incidence import cumulative_incidence
 from bayessurv.descriptive.product_limit import number_at_risk
 from bayessurv.errors import DataError
 from bayessurv.graphs.threads import in_parallel
 from bayessurv.posterior.checks.empirical import EMPTIED, Empirical
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.tiles import CELLS
+from bayessurv.posterior.curves.causes import draw_cause
 from bayessurv.posterior.curves.cohort import Cohort
 from bayessurv.posterior.state import Posterior
 from bayessurv.posterior.summaries import summarize
@@ -50,16 +52,18 @@ class _Group:
 
 
 @dataclass(frozen=True, repr=False)
-class KaplanMeierCheck:
-    """Observed survival, and the band in which the model expects it."""
+class CurveCheck:
+    """Observed survival or incidence, and the band in which the model expects it."""
 
     _posterior: Posterior
     _groups: Groups
     _parts: tuple[_Group, ...]
     _origin: float
+    _by_cause: bool
 
     def __repr__(self) -> str:
-        title = "Kaplan-Meier against the posterior predictive. A small p-value is a misfit."
+        name = "Aalen-Johansen" if self._by_cause else "Kaplan-Meier"
+        title = f"{name} against the posterior predictive. A small p-value is a misfit."
         return f"{title}\n{self.p_values.to_frame().to_string(float_format='{:.3f}'.format)}"
 
     @property
@@ -83,16 +87,23 @@ class KaplanMeierCheck:
         curves = []
         for label, part in zip(self._groups.labels, self._parts, strict=True):
             band = summarize(part.replicated, ci_prob)
-            lines = (np.append(1, v) for v in (part.observed, band["lower"], band["upper"]))
+            start = float(not self._by_cause)
+            lines = (np.append(start, v) for v in (part.observed, band["lower"], band["upper"]))
             text = f"{label} (p = {part.p_value:.2g})"
             curves.append(Predictive(text, np.append(self._origin, part.times), *lines))
         is_discrete = self._posterior.spec.layout.periods is not None
-        return plot_predictive(curves, f"{100 * ci_prob:g}% predictive band", is_discrete, ax)
+        ax = plot_predictive(curves, f"{100 * ci_prob:g}% predictive band", is_discrete, ax)
+        ax.set_ylabel("Incidence" if self._by_cause else "Survival")
+        return ax
 
 
 def check(
-    observed: Observed, by: str | None, replicates: int, rng: np.random.Generator
-) -> KaplanMeierCheck:
+    observed: Observed,
+    by: str | None,
+    replicates: int,
+    rng: np.random.Generator,
+    causes: pd.Index | None = None,
+) -> CurveCheck:
     if not isinstance(replicates, int | np.integer) or replicates < 20:
         raise ValueError(f"replicates must be a whole number from 20 up, not {replicates!r}.")
     observed.require_known_times()
@@ -109,8 +120,14 @@ def check(
             "Group its values in a column of the data, as with pandas.qcut."
         )
     curves = _row_curves(observed, replicates)
-    parts = [_replicate(observed, curves, counted[own], rng) for own in members(groups.codes)]
-    return KaplanMeierCheck(observed.posterior, groups, tuple(parts), observed.origin)
+    count = 0 if causes is None else len(causes)
+    parts = tuple(
+        part
+        for own in members(groups.codes)
+        for part in _replicate(observed, curves, counted[own], count, rng)
+    )
+    groups = groups if causes is None else groups.crossed(causes)
+    return CurveCheck(observed.posterior, groups, parts, observed.origin, causes is not None)
 
 
 def _row_curves(observed: Observed, replicates: int) -> Cohort:
@@ -126,8 +143,9 @@ def _row_curves(observed: Observed, replicates: int) -> Cohort:
 
 
 def _replicate(
-    observed: Observed, curves: Cohort, rows: np.ndarray, rng: np.random.Generator
-) -> _Group:
+    observed: Observed, curves: Cohort, rows: np.ndarray, causes: int, rng: np.random.Generator
+) -> list[_Group]:
+    """One group's survival, or with `causes` the incidence of each."""
     rows = rows.repeat(observed.weights[rows].astype(np.int64))
     outcome, ones, curves = observed.outcome.take(rows), np.ones(len(rows)), curves.take(rows)
     times, periods, origin = _grid(observed, outcome), observed.periods, observed.origin
@@ -136,30 +154,37 @@ def _replicate(
     soonest = np.where(outcome.entry > origin, np.nextafter(outcome.entry, np.inf), origin)
     coarsen = _coarsening(observed)
 
-    def survival(one: Outcome) -> np.ndarray:
+    def estimate(one: Outcome) -> np.ndarray:
+        if causes:
+            return cumulative_incidence(one.entry, one.exit, one.cause, ones, causes).at(times)
         total = Empirical.of_events(one, ones, periods).through(times)
-        return np.where(total < EMPTIED, np.exp(-total), 0)
+        return np.where(total < EMPTIED, np.exp(-total), 0)[None]
 
     def simulate(run: slice, rng: np.random.Generator) -> list[np.ndarray]:
         some, found = curves.at_draws(run), []
         with np.errstate(all="ignore"):
             target = observed.spent(some, outcome.entry) + rng.standard_exponential(some.shape)
             simulated = np.maximum(some.time_at(target)[0].T, soonest)
-        for time in simulated:
+            marks: Any = [None] * len(simulated)
+            if causes:
+                marks = draw_cause(some, simulated.T[None], rng.random(some.shape))[0].T
+        for time, mark in zip(simulated, marks, strict=True):
             unseen = censoring.time_at(uncensored + rng.standard_exponential(len(rows)))
             # Nothing was censored after the last event, so follow-up lasted at least until then.
             unseen = np.where(unseen < censoring.times[-1], unseen, outcome.exit.max())
             end = np.where(outcome.is_event, unseen, outcome.lower)
             upper = np.where(time <= end, coarsen(time), np.inf)
-            found.append(survival(Outcome(outcome.entry, np.minimum(time, end), upper)))
+            found.append(estimate(Outcome(outcome.entry, np.minimum(time, end), upper, mark)))
         return found
 
     width = max(CELLS // (len(rows) * (len(curves.inner.breaks) + 4)), 1)
     runs = [slice(start, start + width) for start in range(0, curves.shape[1], width)]
     results = in_parallel(simulate, list(zip(runs, rng.spawn(len(runs)), strict=True)))
-    replicated = np.column_stack([curve for run in results for curve in run])
+    replicated = np.stack([curve for run in results for curve in run], axis=-1)
     at_risk = number_at_risk(outcome.entry - origin, outcome.exit - origin, ones, times - origin)
-    return _Group(times, at_risk, survival(outcome), replicated)
+    return [
+        _Group(times, at_risk, *pair) for pair in zip(estimate(outcome), replicated, strict=True)
+    ]
 
 
 def _coarsening(observed: Observed) -> Callable[[np.ndarray], np.ndarray]:

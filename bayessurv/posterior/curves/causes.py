@@ -28,9 +28,9 @@ class Mixing:
         """From a covariance with axes (draw, cause, cause)."""
         variances, directions = np.linalg.eigh(covariance)
         root = (directions * np.sqrt(variances.clip(0))[:, None]).transpose(1, 2, 0)[:, -rank:]
-        # The trapezoid rule's error is near exp(-pi² / (sd step)), which is then 1e-5.
+        # The trapezoid rule's error is near exp(-pi² / (sd step)), so a cheap rule is finer.
         sds = np.quantile(np.abs(root).max(axis=0), 0.99, axis=1)
-        steps = np.clip(0.85 / np.maximum(sds, 1e-9), 0.1 * rank, 1.0)
+        steps = np.clip((0.4 if rank == 1 else 0.8) / np.maximum(sds, 1e-9), 0.1 * rank, 1.0)
         if np.prod(12 / steps) < 2 * _MOST_NODES:
             return cls(root, normal_average(steps))
         nodes = qmc.MultivariateNormalQMC(np.zeros(len(steps)), seed=0).random(_MOST_NODES)

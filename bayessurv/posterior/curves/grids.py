@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 # Times since the start, in typical lengths: close together where most of the events come.
-_EXPONENTS = np.concatenate(
-    [np.arange(-40, -10, 2), np.arange(-10, 20, 0.25), np.arange(20, 1000, 2)]
-)
+_STRETCHES = ((-40, -20, 2), (-20, -6, 1 / 2), (-6, 20, 1 / 6), (20, 1000, 2))
+_EXPONENTS = np.concatenate([np.arange(*stretch) for stretch in _STRETCHES])
 MOST_CELLS = 160  # about how many a grid has, for planning memory
 
 
