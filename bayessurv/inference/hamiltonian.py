@@ -17,7 +17,7 @@ _OVERHEAD = 300_000  # cells that take as long as the Python around one batch of
 _DIVERGENT = 1000.0  # an error in energy, as in NUTS
 _UNSTABLE = 8.0  # an error in energy that shows a step to be close to diverging
 _WINDOWS = np.array([0.08, 0.1, 0.14, 0.28, 0.4])  # the metric is refitted between these
-_MOST_THINNING = 6
+_MOST_LEAPS, _MOST_THINNING = 64, 6
 
 
 def sample(
@@ -155,14 +155,14 @@ def _warm_up(walkers: _Walkers, tune: int, target_accept: float, progress: tqdm)
             pooled = [a[late].reshape(len(u), -1) for a in (u, np.stack(gradients, axis=-1))]
             walkers.metric = walkers.metric.refit(*pooled)
             walkers.duration = np.pi / 2 * walkers.metric.widest(pooled[0])
-        walkers.most_leaps *= 2
+        walkers.most_leaps = min(2 * walkers.most_leaps, _MOST_LEAPS)
     walkers.step_size = float(np.exp(np.log(step_sizes[len(step_sizes) // 4 :]).mean()))
     return _correlation(u)
 
 
 def _step_change(errors: np.ndarray, target_accept: float) -> float:
     """The factor for the step size. A rare stiff place counts for more than its share."""
-    loss = 1 - _acceptance(errors) + 3 * np.mean(errors > _UNSTABLE)
+    loss = 1 - _acceptance(errors) + 20 * np.mean(errors > _UNSTABLE)
     return float(np.exp(np.maximum(0.2 * (1 - loss / (1 - target_accept)), -0.7)))
 
 
