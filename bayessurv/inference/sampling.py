@@ -20,7 +20,8 @@ from bayessurv.priors.parameters import Parameter
 
 # How far quadrature may move the log density of one part of the posterior against another.
 _QUADRATURE_ERROR = 0.02
-_CHEAP_QUADRATURE = 2000  # cells per log density
+_CHEAP_QUADRATURE = 1000  # cells per log density
+_PASSES = 2.5  # that quadrature makes over its cells, to place the nodes and then to use them
 
 type _Target = tuple[LogDensity, Whitening]
 
@@ -89,10 +90,16 @@ class _Run:
         def sample(density: LogDensity, whitening: Whitening) -> Chains:
             return hamiltonian.sample(density, whitening, settings, self.rng, self.bar)
 
-        # Sampled effects need about twice the steps, and quadrature many times the work in each.
-        affordable = max(LogDensity(self.parameters, self.likelihood).cost, _CHEAP_QUADRATURE)
-        is_cheaper = self._marginal is not None and self._marginal[0].cost <= affordable
-        return (self._on_marginal(sample) if is_cheaper else None) or self._on_whole(sample)
+        draws = self._on_marginal(sample) if self._is_marginal_cheaper() else None
+        return draws or self._on_whole(sample)
+
+    def _is_marginal_cheaper(self) -> bool:
+        if self._marginal is None or not self.likelihood.frailties:
+            return False
+        marginal, conditional = self._marginal[0], LogDensity(self.parameters, self.likelihood)
+        # A trajectory's steps go as the fourth root of the number of coordinates.
+        steps = (1 + len(self.likelihood.frailties[0].clusters) / marginal.size) ** 0.25
+        return marginal.cost < max(conditional.cost * steps / _PASSES, _CHEAP_QUADRATURE)
 
     def _by_nuts(self, settings: Settings) -> Draws:
         return self._on_whole(
