@@ -1,4 +1,5 @@
 import runpy
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayessurv as bsv
+from bayessurv.inference import sampling
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
 
 from references import assert_maximum, assert_posterior
@@ -19,14 +21,8 @@ STATA = {"cuts": [0, 1, 6, 12, 24, 61], "censored_period": "survived"}
 GUATEMALA = "Surv(time, death) ~ sex + mage"
 
 
-@pytest.fixture(scope="module")
-def xtcloglog(dataset):
-    return bsv.DiscreteHazard(f"{GUATEMALA} + (1 | momid)", dataset("guatemala"), **STATA)
-
-
-@pytest.fixture(scope="module")
-def integrated(xtcloglog):
-    return fit(xtcloglog, draws=2500)
+def xtcloglog(data):
+    return bsv.DiscreteHazard(f"{GUATEMALA} + (1 | momid)", data, **STATA)
 
 
 def simulate(sizes, sd, seed=0):
@@ -52,26 +48,32 @@ def assert_recovers(result, truth):
         assert abs(table["mean"][label] - value) < 3.5 * table.sd[label], label
 
 
-def test_stata_xtcloglog(dataset, xtcloglog, integrated):
+def test_stata_xtcloglog(dataset):
+    model = xtcloglog(dataset("guatemala"))
+    integrated = fit(model)
     ratios = [0.0277072, 0.0245443, 0.0188305, 0.0291856, 0.0149082]
-    others = dict(zip(xtcloglog._spec.labels[2:7], np.log(ratios), strict=True))
+    others = dict(zip(model._spec.labels[2:7], np.log(ratios), strict=True))
     slopes = {
         "sex": (np.log(1.033765), 0.1049692 / 1.033765),
         "mage": (np.log(1.003026), 0.0081413 / 1.003026),
     }
-    maximum = xtcloglog.mle()
+    maximum = model.mle()
     assert_maximum(maximum, slopes | others | {"sd(momid)": (0.5340022, 0.1010472)}, -1806.7963)
     assert_posterior(integrated, slopes, others | {"sd(momid)": 0.5340022})
     assert integrated.idata.posterior.attrs["frailty"] == "integrated out"
     evidence = integrated.frailty_evidence()
     assert evidence.likelihood_ratio == pytest.approx(8.99, abs=0.005)
     assert evidence.p_value == pytest.approx(stats.chi2.sf(8.99, 1) / 2, rel=0.01)
-    at_stata = inject(xtcloglog, beta=0, baseline=0, **{"sd(momid)": 0.5340022}).frailty_summary()
+    at_stata = inject(model, beta=0, baseline=0, **{"sd(momid)": 0.5340022}).frailty_summary()
     assert_allclose(at_stata["mean"], [0.1477433, np.exp(0.9538726 * 0.5340022)], rtol=1e-6)
 
 
-def test_integrated_and_sampled_effects_give_one_posterior(xtcloglog, integrated):
-    sampled = fit(xtcloglog, draws=2000, sampler="nuts")
+def test_integrated_and_sampled_effects_give_one_posterior(dataset, monkeypatch):
+    monkeypatch.setattr(sampling, "_CHEAP_QUADRATURE", 0)
+    data = dataset("guatemala")
+    model = xtcloglog(data[data.momid.isin(data.momid.unique()[:150])])
+    integrated, sampled = fit(model, draws=2500), fit(model, draws=2000, sampler="hmc")
+    assert integrated.idata.posterior.attrs["frailty"] == "integrated out"
     assert sampled.idata.posterior.attrs["frailty"] == "sampled"
     ours, theirs = (result.idata.posterior["sd(momid)"].values for result in (integrated, sampled))
     levels = np.array([0.01, 0.025, 0.5, 0.975, 0.99])
@@ -103,14 +105,19 @@ def test_rodriguez_gamma_frailty(dataset):
 )
 def test_hard_designs_converge_and_recover_the_truth(sizes, sd):
     data, effects = simulate(sizes, sd)
-    result = fit(exponential("(1 | g)", with_times(data)))
+    model = exponential("(1 | g)", with_times(data))
+    result = fit(model)
     assert_recovers(result, {"x": 0.5, "Intercept": 0, "sd(g)": sd})
-    largest = result.frailties().summary().iloc[-1]
+    # Drawing every cluster's effect costs more than the fit, and a few draws show enough.
+    with warnings.catch_warnings(action="ignore", category=bsv.ConvergenceWarning):
+        thinned = model.wrap(result.idata.isel(draw=slice(None, None, 10)))
+        largest = thinned.frailties().summary().iloc[-1]
     assert abs(largest["mean"] - effects[-1]) < 3.5 * largest.sd
 
 
-def test_the_sd_and_the_bayes_factor_match_a_grid():
-    data = with_times(simulate([20] * 8, 0.4)[0])
+def on_a_grid(sd):
+    """A model, the upper edges of cells of its sd, and masses that sum to the Bayes factor."""
+    data = with_times(simulate([20] * 8, sd)[0])
     priors = {"Intercept": bsv.priors.dist("Normal"), "sd(g)": bsv.priors.dist("HalfNormal")}
     model = bsv.Cox("Surv(time, event) ~ (1 | g)", data, baseline="exponential", priors=priors)
     levels, sds = np.linspace(-2.5, 2.5, 101), np.append(1e-9, np.arange(0.01, 3, 0.02))
@@ -118,12 +125,31 @@ def test_the_sd_and_the_bayes_factor_match_a_grid():
     joint = IntegratedLikelihood(model._likelihood).total(grid).reshape(len(sds), -1)
     by_sd = logsumexp(joint + stats.norm.logpdf(levels), axis=1)
     masses = np.exp(by_sd[1:] - by_sd[0]) * stats.halfnorm.pdf(sds[1:]) * 0.02
+    return model, sds[1:] + 0.01, masses
+
+
+def test_the_sd_and_the_bayes_factor_match_a_grid():
+    model, edges, masses = on_a_grid(0.4)
     result = fit(model, draws=5000)
     assert result.frailty_evidence().bayes_factor == pytest.approx(masses.sum(), rel=0.03)
     draws = result.idata.posterior["sd(g)"].values.ravel()
     assert_allclose(
-        [(draws < sd + 0.01).mean() for sd in sds[1:]], masses.cumsum() / masses.sum(), atol=0.015
+        [(draws < sd).mean() for sd in edges], masses.cumsum() / masses.sum(), atol=0.015
     )
+
+
+@pytest.mark.parametrize("frailty", ["integrated out", "sampled"])
+def test_hamiltonian_draws_of_an_sd_near_zero_match_a_grid_in_the_tails(frailty, monkeypatch):
+    if frailty == "sampled":
+        monkeypatch.setattr(sampling, "_CHEAP_QUADRATURE", 0)
+    model, edges, masses = on_a_grid(0)
+    result = fit(model, draws=3000, sampler="hmc")
+    assert result.idata.posterior.attrs["frailty"] == frailty
+    levels = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
+    quantiles = np.interp(levels, np.append(0, masses.cumsum() / masses.sum()), np.append(0, edges))
+    shares = (result.idata.posterior["sd(g)"].values.reshape(-1, 1) < quantiles).mean(axis=0)
+    ess = result.summary().ess_tail["sd(g)"]
+    assert (np.abs(shares - levels) < 4 * np.sqrt(levels * (1 - levels) / ess)).all()
 
 
 def test_a_maximum_at_no_frailty():

@@ -35,6 +35,9 @@ WAYS = {
     "marginal, path, given": lambda fit, **k: fit.predict(ROWS, id="id", given=0.5, **k),
     "standardised": lambda fit, **k: fit.standardize({"g": ["a", "b"]}, over=ROWS.assign(c=2), **k),
 }
+# An integral to infinity, of an average over a frailty, along a path takes seconds under AFT. The
+# families share that code, and the other ways check their own tails, so one stands for all.
+HEAVY_TAILED = "aft-loglogistic"
 CASES = [(name, way) for name in MODELS for way in WAYS if not (name in ON_TIME and "path" in way)]
 
 
@@ -53,13 +56,13 @@ def test_predictions_agree(name, way):
     def get(quantity, *arguments):
         return getattr(prediction, quantity)(*arguments).draws.to_numpy()[0]
 
-    times = np.linspace(0, 3, 1201)
+    times, area = np.linspace(0, 3, 1201), get("rmst", 3)
     survival, cumulative = get("survival", times), get("cumulative_hazard", times)
     assert_allclose(survival, np.exp(-cumulative))
     assert_allclose(get("incidence", times), 1 - survival, atol=1e-12)
     assert (np.diff(survival) <= 1e-9).all()
-    assert_allclose(get("rmst", 3), simpson(survival, x=times), rtol=2e-4)
-    assert_allclose(get("time_lost", 3), 3 - get("rmst", 3))
+    assert_allclose(area, simpson(survival, x=times), rtol=2e-4)
+    assert_allclose(get("time_lost", 3), 3 - area)
     if not is_discrete:
         around = get("cumulative_hazard", [1.8 - 1e-4, 1.8, 1.8 + 1e-4])
         assert_allclose(
@@ -70,11 +73,13 @@ def test_predictions_agree(name, way):
     quantile = get("quantile", 0.6)[0, -1]
     if np.isfinite(quantile):
         assert get("survival", quantile)[0, -1] == pytest.approx(0.4, abs=1e-6)
+    assert not np.isnan(get("simulate")).any()
+    assert (np.diff(get("events", [1, 2])) >= 0).all()
+    if way == "marginal, path, given" and name.startswith("aft") and name != HEAVY_TAILED:
+        return
     mean = get("mean")
     if name not in ON_TIME:
         far = get("rmst", 1e4)
         assert (mean >= far * (1 - 1e-6)).all()
         is_over = get("survival", 1e4)[..., 0] < 1e-9
         assert_allclose(mean[is_over], far[is_over], rtol=1e-4)
-    assert not np.isnan(get("simulate")).any()
-    assert (np.diff(get("events", [1, 2])) >= 0).all()

@@ -1,5 +1,7 @@
 """The built model is a real PyMC model, with the same density as the tuned path."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -39,7 +41,9 @@ def test_both_routes_have_one_log_density(name):
 
 
 def test_a_user_extends_the_model_samples_it_and_wraps_the_trace(rossi):
-    model = bsv.Cox(ROSSI, rossi)
+    # The default baseline is far slower to compile, and the manual's example samples that one.
+    cox = partial(bsv.Cox, data=rossi, baseline="weibull")
+    model = cox(ROSSI)
     with model.build() as built:
         effect = built["beta"][0]
         pm.Deterministic("percent", 100 * pm.math.expm1(effect))
@@ -49,12 +53,12 @@ def test_a_user_extends_the_model_samples_it_and_wraps_the_trace(rossi):
     assert trace.log_likelihood["outcome"].sizes == {"chain": 4, "draw": 1000, "subject": 432}
 
     wrapped = model.wrap(trace)
-    same = fit(bsv.Cox(ROSSI, rossi, priors={"fin": dist("Normal", mu=0.2, sigma=0.05)})).summary()
+    same = fit(cox(ROSSI, priors={"fin": dist("Normal", mu=0.2, sigma=0.05)})).summary()
     assert ((wrapped.summary()["mean"] - same["mean"]).abs() < 0.12 * same.sd).all()
     assert "percent" in wrapped.idata.posterior
     assert wrapped.predict(rossi.head(2)).survival(26).draws.shape == (4, 1000, 2, 1)
     with pytest.raises(ValueError, match="The trace has no 'beta'"):
-        bsv.Cox(f"{ROSSI} + prio", rossi).wrap(trace)
+        cox(f"{ROSSI} + prio").wrap(trace)
 
 
 def test_an_extra_term_is_in_the_prediction_or_the_prediction_is_refused(rossi):
