@@ -15,7 +15,9 @@ from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.proposal import Proposal
 from bayessurv.inference.ridge import follow_ridge
 
-_MOST_THINNING = 30  # beyond this, NUTS costs less
+# Beyond this, Hamiltonian Monte Carlo costs less. It is twice this on cheap densities, where that
+# sampler's time is mostly Python's.
+_MOST_THINNING = 15
 _CHEAP = 5000  # cells per log density below which a thorough pilot costs next to nothing
 _WARM_UP = 25
 _BATCH = 2048
@@ -66,7 +68,7 @@ def sample(
     progress: tqdm,
 ) -> Chains | None:
     """The chains, or None if the importance weights show that they cannot be trusted."""
-    if tuned.stay > _MOST_THINNING:
+    if tuned.stay > _MOST_THINNING * (2 if density.cost < _CHEAP else 1):
         return None
     thinning = int(tuned.stay + (density.cost < _CHEAP)) * (4 if settings.careful else 1)
     length = (_WARM_UP + settings.draws) * thinning
