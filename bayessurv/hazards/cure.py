@@ -21,8 +21,12 @@ from bayessurv.priors.scopes import own_values, scoped_name
 
 CURE = "cure"
 _EXHAUSTED = 800.0  # a cumulative hazard that leaves nobody, and a finite gradient
+_LARGEST_EXPONENT = 300.0  # whose square is still finite
 _LOG_ODDS_SCALE = 1.6  # about even over the cure fraction
 _MOST_LATE = 0.1  # the share of the uncured who may outlast the follow-up
+_PLATEAU_START = 0.75  # as a share of the follow-up
+_MOST_ON_PLATEAU = 0.07  # the share of the uncured who may outlast that start
+_SEVERAL = 5
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,12 @@ class _Mixture(_WithCure):
         return self.log_density(t) + self.cumulative_hazard(t)
 
     def cumulative_hazard(self, t: Tensor) -> Tensor:
-        latent = -self._latent(t)
-        return pt.log1p(-pt.expm1(latent) / (pt.exp(self.log_odds) + pt.exp(latent)))
+        latent = self._latent(t)
+        log_left = self._log_left(latent)
+        # The ratio keeps a small H exact, but it overflows where hardly anyone is left.
+        is_moderate = log_left > -_LARGEST_EXPONENT
+        ratio = -pt.expm1(-latent) * pt.exp(-pt.switch(is_moderate, log_left, 0.0))
+        return pt.switch(is_moderate, pt.log1p(ratio), pt.softplus(self.log_odds) - log_left)
 
     def log_cumulative_hazard(self, t: Tensor) -> Tensor:
         return self._log_gain(self._log_share_before(t), t)
@@ -82,8 +90,12 @@ class _Mixture(_WithCure):
 
     def _log_gain(self, log_share: Tensor, t: Tensor) -> Tensor:
         """The log of the rise in H while this share of the uncured had the event, up to t."""
-        log_ratio = log_share - self.log_odds - pt.softplus(-self._latent(t) - self.log_odds)
+        log_ratio = log_share - self._log_left(self._latent(t))
         return log_of_small(pt.softplus(log_ratio), log_ratio)
+
+    def _log_left(self, latent: Tensor) -> Tensor:
+        """log(odds of cure + S_u)."""
+        return self.log_odds + pt.softplus(-latent - self.log_odds)
 
 
 class _Promotion(_WithCure):
@@ -93,17 +105,21 @@ class _Promotion(_WithCure):
     def _total(self) -> Tensor:
         return pt.softplus(-self.log_odds)
 
+    @property
+    def _log_total(self) -> Tensor:
+        return log_of_small(self._total, -self.log_odds)
+
     def log_hazard(self, t: Tensor) -> Tensor:
-        return self._log_latent_density(t) + pt.log(self._total)
+        return self._log_latent_density(t) + self._log_total
 
     def cumulative_hazard(self, t: Tensor) -> Tensor:
         return -self._total * pt.expm1(-self._latent(t))
 
     def log_cumulative_hazard(self, t: Tensor) -> Tensor:
-        return self._log_share_before(t) + pt.log(self._total)
+        return self._log_share_before(t) + self._log_total
 
     def log_increment(self, lower: Tensor, upper: Tensor) -> Tensor:
-        return self._log_share_between(lower, upper) + pt.log(self._total)
+        return self._log_share_between(lower, upper) + self._log_total
 
     def time_at(self, cumulative_hazard: Tensor) -> Tensor | None:
         return self._time_of_share(cumulative_hazard / self._total)
@@ -118,6 +134,14 @@ def until_last_event(sample: Sample) -> Sample:
     last = outcome.upper[outcome.is_event & (sample.weights > 0)].max()
     entry, lower = np.minimum(outcome.entry, last), np.minimum(outcome.lower, last)
     return replace(sample, outcome=replace(outcome, entry=entry, lower=lower))
+
+
+def _well_followed(sample: Sample) -> float:
+    """The last time that several subjects reach, since one long follow-up makes no plateau."""
+    last = sample.subjects.last
+    order = last[np.argsort(-sample.outcome.exit[last])]
+    reached = np.searchsorted(sample.weights[order].cumsum(), _SEVERAL)
+    return sample.outcome.exit[order[min(reached, len(order) - 1)]]
 
 
 def _uncured_survival(latency: Hazard, values: Values, rows: Covariates, t: Tensor) -> Tensor:
@@ -164,12 +188,16 @@ class CureHazard(Hazard):
         )
 
     def cautions(self, values: Values, sample: Sample) -> Iterator[str]:
-        evidence = self._late_share(values, sample) if self.end is None else self._plateau(sample)
-        if evidence:
+        if self.end is None:
+            time, most = sample.follow_up, _MOST_LATE
+        else:  # nobody is late at the end by assumption, so the curve must be level before it
+            time, most = _PLATEAU_START * _well_followed(sample), _MOST_ON_PLATEAU
+        if (late := self._late_share(values, sample, time)) > most:
             yield (
-                f"Follow-up is too short to tell the cured from the late: {evidence}. The cure "
-                "fraction rests on the model's tail and on the priors. Survival within the "
-                "follow-up does not."
+                f"Follow-up is too short to tell the cured from the late: about {late:.0%} of the "
+                f"uncured are still event-free at {time:.4g}, and follow-up ends at "
+                f"{sample.follow_up:.4g}. The cure fraction rests on the model's tail and on the "
+                "priors. Survival within the follow-up does not."
             )
 
     def describe(self) -> Iterator[str]:
@@ -196,21 +224,13 @@ class CureHazard(Hazard):
     def breaks(self) -> np.ndarray:
         return np.union1d(self.latency.breaks, [] if self.end is None else [self.end])
 
-    def _late_share(self, values: Values, sample: Sample) -> str | None:
+    def _late_share(self, values: Values, sample: Sample, time: float) -> float:
+        """The share of the uncured who are still event-free."""
+        if self.end is not None and time > self.end:
+            return 0.0
         first = sample.subjects.first[sample.weights[sample.subjects.first] > 0]
         rows = first[:: -(-len(first) // 200)]  # enough for an average
         covariates = replace(sample.covariates.take(rows), position=rows)
-        end = np.full((1, 1), sample.follow_up)
-        survival = Bound(_uncured_survival, self.latency)(values, covariates, end).mean(axis=1)
-        late = np.average(np.broadcast_to(survival, rows.shape), weights=sample.weights[rows])
-        if late <= _MOST_LATE:
-            return None
-        return f"about {late:.0%} of the uncured are still event-free at {sample.follow_up:g}"
-
-    def _plateau(self, sample: Sample) -> str | None:
-        """Maller and Zhou (1994): a stretch as long as the plateau, just before it, has events."""
-        assert self.end is not None
-        outcome, length = sample.outcome, sample.follow_up - self.end
-        if sample.weights @ (outcome.is_event & (outcome.upper > self.end - length)) >= 3:
-            return None
-        return f"events go on until {self.end:g}, and follow-up ends at {sample.follow_up:g}"
+        t = np.full((1, 1), time)
+        survival = Bound(_uncured_survival, self.latency)(values, covariates, t).mean(axis=1)
+        return np.average(np.broadcast_to(survival, rows.shape), weights=sample.weights[rows])
