@@ -7,6 +7,7 @@ covariance S should have had S + S (J - H) S. What the prior contributes is left
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from bayessurv.errors import FormulaError
 from bayessurv.graphs import Values
@@ -17,6 +18,7 @@ from bayessurv.likelihoods.integrated import IntegratedLikelihood
 from bayessurv.priors.parameters import Parameter
 
 _STEP = 0.1  # in posterior sds
+_FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,18 @@ class Sandwich:
         axes, standard = sds * directions * sizes / np.sqrt(count), standard * np.sqrt(count)
         probes = scale.values(centre + _STEP * np.hstack([axes, -axes]))
         with one_blas_thread():
-            meat = self.meat(probes, _STEP) * self.copies.sum() / max(self.copies.sum() - 1, 1)
+            meat = self.meat(probes, _STEP) * self._allowance
             pulls = axes.T @ scale.pull_back(probes, self.likelihood.total_and_gradient(probes)[1])
         bends = -np.subtract(*np.split(pulls, 2, axis=1)) / (2 * _STEP)
         factors, turns = np.linalg.eigh(np.eye(len(meat)) + meat - (bends + bends.T) / 2)
-        return scale.values(centre + axes @ (turns * np.sqrt(factors.clip(0))) @ turns.T @ standard)
+        stretch = np.sqrt(factors.clip(1 if self.copies.sum() < _FEW else 0))
+        return scale.values(centre + axes @ (turns * stretch) @ turns.T @ standard)
+
+    @property
+    def _allowance(self) -> float:
+        """For J being an estimate: n / (n - 1), and the width of Student's 95% interval."""
+        freedom = max(self.copies.sum() - 1, 1)
+        return (1 + 1 / freedom) * (stdtrit(freedom, 0.975) / ndtri(0.975)) ** 2
 
 
 @dataclass(frozen=True)

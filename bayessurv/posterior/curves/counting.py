@@ -14,8 +14,9 @@ from bayessurv.posterior.curves.rows import PathCurves, RowCurves
 type _Curves = RowCurves | PathCurves
 type Counter = Callable[[_Curves, np.ndarray, np.ndarray], np.ndarray]
 
-_CELLS = 128
-_WRAPPED = 1e-9  # the share of a sum that comes round again in a circular convolution
+_CELLS = 127  # with both ends, a power of two
+_STEPWISE_CELLS = 2 ** np.append(np.arange(-7, -2, 1.0), np.arange(-2, 30, 1 / 3))
+_WRAPPED = 1e-7  # the share of a sum that comes round again in a circular convolution
 
 
 def counter(form: Repeated, baselines: int) -> Counter:
@@ -34,10 +35,21 @@ def _markov(baselines: int, curves: _Curves, begin: np.ndarray, ends: np.ndarray
     """The clock runs on, and each event moves the subject to the next baseline."""
     if baselines == 1:
         return curves.cumulative_hazard(ends) - curves.cumulative_hazard(begin)
-    grid = Grid.through(begin, ends, curves.breaks, curves.timeline.scale)
+    grid = _grid(curves, begin, ends)
     reached = [curves.after_events(k).cumulative_hazard(grid.halved) for k in range(baselines)]
     fine, coarse = (_flows([np.diff(h[::step], axis=0) for h in reached]) for step in (1, 2))
     return grid.totals(extrapolate(fine[::2] + fine[1::2], coarse).clip(0))
+
+
+def _grid(curves: _Curves, begin: np.ndarray, ends: np.ndarray) -> Grid:
+    breaks, scale = curves.breaks, curves.timeline.scale
+    if not curves.is_stepwise:
+        return Grid.through(begin, ends, breaks, scale)
+    # Steps are never infinite at zero, so they need no tiny cells there.
+    parts = breaks, begin + scale * _STEPWISE_CELLS[:, None, None]
+    rows = max(part.shape[1] for part in parts)
+    inner = np.concatenate([np.broadcast_to(part, (len(part), rows, 1)) for part in parts])
+    return Grid.through(begin, ends, inner, None)
 
 
 def _flows(gains: list[np.ndarray]) -> np.ndarray:
@@ -78,18 +90,24 @@ def _renewals(baselines: int, curves: _Curves, begin: np.ndarray, ends: np.ndarr
 def _later_events(baselines: int, curves: RowCurves, begin: np.ndarray, width: float) -> np.ndarray:
     """The expected number of events after the first, at each edge of an even grid."""
     edges = width * np.arange(_CELLS + 2.0)[:, None, None]
-    damping = _WRAPPED ** (edges[:-1] / width / (2 * _CELLS))
+    damping = _WRAPPED ** (edges[:-1] / width / (_CELLS + 1))
+    areas, masses = np.empty((2, _CELLS + 1, *curves.shape))
 
     def spectrum(reached: np.ndarray) -> np.ndarray:
         # Each cell's mass goes to its two edges in the shares that keep the gap's mean.
-        areas = np.exp(reached[:1] - reached[:-1]) * mean_survival(np.diff(reached, axis=0))
-        masses = -np.diff(np.nan_to_num(areas), axis=0, prepend=1)
-        return fft.rfft(masses * damping, 2 * _CELLS, axis=0)
+        # The arrays are reused, since making new ones costs more than the arithmetic.
+        np.minimum(np.subtract(reached[:-1], reached[1:], out=masses), -1e-300, out=masses)
+        np.divide(np.expm1(masses, out=areas), masses, out=areas)
+        alive = np.exp(np.subtract(reached[:1], reached[:-1], out=masses), out=masses)
+        np.fmax(np.multiply(areas, alive, out=areas), 0, out=areas)  # an infinite H leaves NaN
+        masses[0] = 1 - areas[0]
+        np.subtract(areas[:-1], areas[1:], out=masses[1:])
+        return fft.rfft(np.multiply(masses, damping, out=masses), axis=0)
 
     arrival, total = spectrum(curves.cumulative_hazard(begin + edges)), 0.0
     for k in range(1, max(baselines, 2)):
         gap = spectrum(curves.after_events(k).cumulative_hazard(edges))
-        arrival = arrival * gap
+        arrival *= gap
         total = total + (arrival if k < baselines - 1 else arrival / (1 - gap))
-    masses = fft.irfft(total, 2 * _CELLS, axis=0)[: _CELLS + 1] / damping
+    masses = fft.irfft(total, axis=0) / damping
     return (masses.cumsum(axis=0) - masses / 2).clip(0) * (edges[:-1] > 0)
