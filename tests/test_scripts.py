@@ -6,6 +6,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["models", "priors", "frailty", "predictions", "checks", "plots", "saving", "descriptive"]
+PAGES += ["cure", "recurrent"]
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.stem)
