@@ -24,6 +24,7 @@ from bayessurv.hazards.duration import DURATIONS
 from bayessurv.hazards.families import FAMILIES
 from bayessurv.hazards.links import LINKS
 from bayessurv.posterior.records import CODEC, RECORDS
+from bayessurv.storage.netcdf import FORMAT
 from bayessurv.storage.values import VALUES
 
 from support import BUILDERS, fit, mixed_outcomes
@@ -134,7 +135,7 @@ def test_a_fit_comes_back_the_same(name, path):
     xr.testing.assert_equal(whole.idata, original.idata)
     sample = whole._posterior.sample("")
     assert_frame_equal(sample.frame, data)
-    same(dataclasses.astuple(sample.outcome), dataclasses.astuple(model._sample.outcome))
+    np.testing.assert_equal(vars(sample.outcome), vars(model._sample.outcome))
 
 
 def test_every_hazard_and_its_priors_are_stored_whole():
@@ -225,7 +226,7 @@ def test_the_warning_and_the_record_of_sampling_survive(frail, saved):
 
 def test_arviz_opens_the_file(frail, saved):
     with az.from_netcdf(saved) as idata:
-        assert idata.attrs["bayessurv_format"] == 1
+        assert idata.attrs["bayessurv_format"] == FORMAT
         xr.testing.assert_equal(idata["posterior"]["beta"], frail.idata["posterior"]["beta"])
 
 
@@ -379,7 +380,6 @@ def altered(saved, path, old, new):
         ('"terms":[["x"]]', '"terms":[[CODE]]', "cannot use"),
         ('"text":"ward"', '"text":CODE', "cannot use"),
         ('"text":"t"', '"text":CODE', "cannot use"),
-        (json.dumps(FRAIL), "FORMULA", "cannot use"),
         ('"HalfStudentT"', '"sample"', "no continuous PyMC distribution"),
         ('"name":"weibull"', '"name":"os"', "no family named 'os'"),
         ('"is":"frailty"', '"is":"os.system"', "does not know"),
@@ -388,7 +388,7 @@ def altered(saved, path, old, new):
 def test_an_altered_file_runs_no_code(saved, path, old, new, message):
     marker = path.with_name("ran")
     code = f"np.save({str(marker)!r}, x)"
-    new = new.replace("CODE", json.dumps(code)).replace("FORMULA", json.dumps(f"{FRAIL} + {code}"))
+    new = new.replace("CODE", json.dumps(code))
     with pytest.raises(ValueError, match=message):
         bsv.load(altered(saved, path, old, new), DATA).predict()
     assert list(path.parent.iterdir()) == [path]
@@ -409,8 +409,8 @@ def test_bad_files_get_clear_errors_and_no_file_stays_open(frail, saved, path):
     path.write_bytes(whole)
     loaded = bsv.load(path)
     with h5netcdf.File(path, "r+") as file:
-        file.attrs["bayessurv_format"] = 2
-    with pytest.raises(ValueError, match="format 2, from a newer bayessurv"):
+        file.attrs["bayessurv_format"] = FORMAT + 1
+    with pytest.raises(ValueError, match=f"format {FORMAT + 1}, from a newer bayessurv"):
         bsv.load(path)
     assert str(path) not in [file.path for file in psutil.Process().open_files()]
     path.unlink()

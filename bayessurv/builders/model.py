@@ -96,14 +96,15 @@ class Model:
     ) -> Fit:
         """Sample the posterior by exact MCMC, and check the draws.
 
-        If R-hat, the effective sample size or divergences fail, it samples once more with careful
-        settings. If they fail again, it warns and marks the summary.
+        If R-hat, the effective sample size or divergences fail, it samples again with careful
+        settings, and lastly by NUTS. If they still fail, it warns and marks the summary.
 
         Args:
             sampler: "auto" uses independence Metropolis if its importance weights pass a check,
-                and NUTS if not. "nuts" always uses NUTS.
-            tune: Tuning steps per chain, if NUTS is used.
-            target_accept: The target acceptance rate, if NUTS is used.
+                and Hamiltonian Monte Carlo if not. "hmc" and "nuts" use that sampler alone.
+                Only NUTS has to compile.
+            tune: Warm-up steps for each Hamiltonian walker or NUTS chain.
+            target_accept: The acceptance rate that either of those aims for.
         """
         result = sample_posterior(
             self._spec.parameters,

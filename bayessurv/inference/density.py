@@ -49,7 +49,7 @@ class Whitening:
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         size = len(self.centre)
-        return np.concatenate([gradient[:size] @ self.axes, gradient[size:]])
+        return np.concatenate([self.axes.T @ gradient[:size], gradient[size:]])
 
 
 class LogDensity:

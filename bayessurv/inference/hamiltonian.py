@@ -129,9 +129,8 @@ class _Walkers:
     def _evaluate(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, gradient = self._density.with_gradient(self._whitening.position(u))
         height = np.where(np.isfinite(gradient).all(axis=0), height, -np.inf)
-        axes = self._whitening.axes
         with np.errstate(all="ignore"):
-            return height, np.vstack([axes.T @ gradient[: len(axes)], gradient[len(axes) :]])
+            return height, self._whitening.pull_back(gradient)
 
 
 def _warm_up(walkers: _Walkers, tune: int, target_accept: float, progress: tqdm) -> float:

@@ -99,7 +99,7 @@ RECORDS = (
     Record.of("piecewise_baseline", PiecewiseBaseline, "edges"),
     Record.of("spline_baseline", SplineBaseline, "knots taylor"),
     Record.of("discrete_time", DiscreteTime, "link edges basis duration periods"),
-    Record.of("competing_hazards", CompetingHazards, "hazards labels is_common"),
+    Record.of("competing_hazards", CompetingHazards, "hazards labels is_common cause"),
     Record.of("cure_hazard", CureHazard, "latency kind end"),
     Record.of("repeated_events", RepeatedEvents, "inner baselines"),
     Record.of("frailty", Frailty, "key width is_gamma clusters"),
