@@ -33,15 +33,16 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
     """Adapt the proposal for as long as that pays. None of these points becomes a draw."""
     proposal = Proposal.standard(density.size)
     # A short pilot would miss the shelf that an sd's posterior has near zero.
-    has_shelf = bool(density.parameters[-1].spread_power)
-    if has_shelf:
+    has_shelf = _has_shelf(density, whitening)
+    if has_shelf and len(density.parameters[-1].labels) == 1:
         proposal = follow_ridge(density, whitening) or proposal
+    count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
     if density.cost > _CHEAP:
         stay = _stay(propose(density, whitening, proposal, 512 if has_shelf else 256, rng)[1])
-        if stay < 3:  # adapting would cost more steps than it could save
+        # Adapting would cost more steps than it could save, or leave too many of them.
+        if stay < max(3, count / 1000) or (density.size > 30 and stay > _MOST_THINNING):
             return Tuned(proposal, stay)
     best = Tuned(proposal, np.inf)
-    count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
     for attempt in range(8):
         points, log_weights = propose(density, whitening, proposal, count, rng)
         stay = _stay(log_weights)
@@ -57,6 +58,18 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
         weights = np.minimum(weights, np.sort(weights)[-5] or 1)
         proposal = proposal.refit(points, weights, grow=attempt > 0)
     return best
+
+
+def _has_shelf(density: LogDensity, whitening: Whitening) -> bool:
+    """Whether an sd comes near zero within five of its own posterior sds."""
+    last = density.parameters[-1]
+    if not last.spread_power:
+        return False
+    rows = whitening.axes[-len(last.labels) :]
+    steps = -5 * (rows / np.linalg.norm(rows, axis=1, keepdims=True)).T
+    values = density.constrain(whitening.position(np.pad(steps, ((0, 0), (1, 0)))))[0][last.name]
+    sds = values[last.is_spread] ** (1 / last.spread_power)
+    return bool((sds[:, 1:] < 0.4 * sds[:, :1]).any())
 
 
 def sample(
