@@ -9,6 +9,7 @@ from bayessurv.builders.cox import Cox
 from bayessurv.builders.cure import Cure
 from bayessurv.builders.discrete import DiscreteHazard
 from bayessurv.builders.recurrent import Recurrent
+from bayessurv.builders.selection import Selection
 from bayessurv.descriptive import (
     aalen_johansen,
     kaplan_meier,
@@ -40,6 +41,7 @@ __all__ = [
     "FormulaError",
     "IdentificationWarning",
     "Recurrent",
+    "Selection",
     "aalen_johansen",
     "compare",
     "datasets",

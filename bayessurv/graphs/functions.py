@@ -15,13 +15,13 @@ LOG_EPSILON = -36.0
 
 def log(x: Tensor) -> Tensor:
     """The logarithm, which undoes an `exp` rather than following it."""
-    exponent = _exponent(x)
+    exponent = argument_of(x, ps.exp)
     return pt.log(x) if exponent is None else exponent
 
 
 def times_exp(x: Tensor, y: Tensor) -> Tensor:
     """x exp(y), in one exponential if x is one, so that neither factor overflows alone."""
-    exponent = _exponent(x)
+    exponent = argument_of(x, ps.exp)
     return x * pt.exp(y) if exponent is None else pt.exp(exponent + y)
 
 
@@ -61,10 +61,11 @@ def sum_by(terms: Tensor, index: Tensor, count: Tensor) -> Tensor:
     return pt.inc_subtensor(total[..., index, :], terms)
 
 
-def _exponent(x: Tensor) -> Tensor | None:
+def argument_of(x: Tensor, function: ps.ScalarOp) -> Tensor | None:
+    """The y such that x was built as `function(y)`, if it was."""
     node = getattr(x, "owner", None)
-    is_exp = node and isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Exp)
-    return node.inputs[0] if node and is_exp else None
+    matches = node and isinstance(node.op, Elemwise) and type(node.op.scalar_op) is type(function)
+    return node.inputs[0] if node and matches else None
 
 
 class _LogNormalCdf(ps.UnaryScalarOp):

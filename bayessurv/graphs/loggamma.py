@@ -6,23 +6,19 @@ SciPy's incomplete gamma function underflows in the tails and has no limit at q 
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.scalar as ps
-from numba.core.compiler_lock import global_compiler_lock
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor.elemwise import Elemwise
 
+from bayessurv.graphs.compiled import jit, on_arrays
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
 from bayessurv.graphs.trees import Tensor
 
-_jit = numba.njit(cache=True, fastmath=False, error_model="numpy")
 
-
-@_jit
+@jit
 def _excess(y: float) -> float:
     """(exp(y) - 1 - y) / y²."""
     if abs(y) > 0.02:
@@ -30,7 +26,7 @@ def _excess(y: float) -> float:
     return (1 + y / 3 * (1 + y / 4 * (1 + y / 5 * (1 + y / 6 * (1 + y / 7 * (1 + y / 8)))))) / 2
 
 
-@_jit
+@jit
 def _log_density(w: float, q: float) -> float:
     if math.isinf(w):
         return -math.inf
@@ -42,8 +38,8 @@ def _log_density(w: float, q: float) -> float:
     return -LOG_ROOT_TWO_PI - stirling - w * w * _excess(q * w)
 
 
-@_jit
-def _normal_mills_ratio(z: float) -> float:
+@jit
+def normal_mills_ratio(z: float) -> float:
     if z < 25:
         return 0.5 * math.erfc(z * math.sqrt(0.5)) * math.exp(0.5 * z * z + LOG_ROOT_TWO_PI)
     fraction = z
@@ -52,7 +48,7 @@ def _normal_mills_ratio(z: float) -> float:
     return 1 / fraction
 
 
-@_jit
+@jit
 def _near_normal_ratio(w: float, q: float) -> float:
     """Survival over density for w >= 0 and small q, by Temme's uniform expansion."""
     z = w * math.sqrt(2 * _excess(q * w))
@@ -65,12 +61,12 @@ def _near_normal_ratio(w: float, q: float) -> float:
         first = 1 / m - 1 / eta
         second = 1 / eta**3 - 1 / m**3 - 1 / m**2 - 1 / (12 * m)
     third = 25 / 6048 + eta * (-139 / 51840 + eta / 1296)
-    return (_normal_mills_ratio(z) + q * (first + q2 * (second + q2 * third))) * math.exp(
+    return (normal_mills_ratio(z) + q * (first + q2 * (second + q2 * third))) * math.exp(
         -LOG_ROOT_TWO_PI - _log_density(0.0, q)
     )
 
 
-@_jit
+@jit
 def _lower_gamma_series(a: float, x: float) -> float:
     """The lower incomplete gamma function over x^a exp(-x)."""
     term = total = 1 / a
@@ -81,7 +77,7 @@ def _lower_gamma_series(a: float, x: float) -> float:
     return total
 
 
-@_jit
+@jit
 def _upper_gamma_fraction(a: float, x: float) -> float:
     """The upper incomplete gamma function over x^a exp(-x), by Legendre's continued fraction."""
     denominator = x + 1 - a
@@ -96,7 +92,7 @@ def _upper_gamma_fraction(a: float, x: float) -> float:
     return total
 
 
-@_jit
+@jit
 def _tail_ratio(w: float, q: float) -> tuple[float, bool]:
     """One tail's probability over the density at w, and whether that tail is the right one."""
     if abs(q) < 0.05 and abs(q * w) < 1:
@@ -108,7 +104,7 @@ def _tail_ratio(w: float, q: float) -> tuple[float, bool]:
     return _upper_gamma_fraction(a, x) / abs(q), q > 0
 
 
-@_jit
+@jit
 def _log_survival(w: float, q: float) -> float:
     if math.isinf(w):
         return -math.inf if w > 0 else 0.0
@@ -117,7 +113,7 @@ def _log_survival(w: float, q: float) -> float:
     return log_tail if is_right else math.log1p(-math.exp(log_tail))
 
 
-@_jit
+@jit
 def _log_hazard(w: float, q: float) -> float:
     ratio, is_right = _tail_ratio(w, q)
     if is_right:
@@ -138,21 +134,9 @@ def _hazard_loop(w: float, q: float) -> float:
     return _log_hazard(w, q)
 
 
-def _on_arrays(function: Callable[[float, float], float]) -> Callable[..., np.ndarray]:
-    """A ufunc that is compiled at its first call, by one thread."""
-    compiled = cache(lambda: numba.vectorize(["f8(f8, f8)"], cache=True)(function))
-
-    def call(w: np.ndarray, q: np.ndarray) -> np.ndarray:
-        with global_compiler_lock:
-            ufunc = compiled()
-        return ufunc(w, q)
-
-    return call
-
-
-log_density_ufunc = _on_arrays(_density_loop)
-log_survival_ufunc = _on_arrays(_survival_loop)
-log_hazard_ufunc = _on_arrays(_hazard_loop)
+log_density_ufunc = on_arrays(_density_loop)
+log_survival_ufunc = on_arrays(_survival_loop)
+log_hazard_ufunc = on_arrays(_hazard_loop)
 
 
 class _LogGammaOp(ps.BinaryScalarOp):

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from bayessurv.data.forms import ByCause, Form
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Sample
+from bayessurv.data.selected import Selected, is_selected
+from bayessurv.graphs import Tensor
+from bayessurv.graphs.functions import log_normal_cdf
 from bayessurv.hazards.curve import Hazard
-from bayessurv.likelihoods.terms import Need, in_continuous_time, in_periods
+from bayessurv.hazards.selection import GivenSelection, probit_index
+from bayessurv.likelihoods.terms import Need, Rows, in_continuous_time, in_periods, log_density
 
 
 def needs_of(sample: Sample, hazard: Hazard) -> list[Need]:
@@ -43,8 +48,36 @@ def _by_episode(sample: Sample, hazard: Hazard) -> list[Need]:
     return [replace(need, rows=rows[need.rows], number=number[need.rows]) for need in needs]
 
 
+def _with_selection(sample: Sample, hazard: Hazard) -> list[Need]:
+    """The duration given selection, and the probit once for each subject."""
+    outcome, selected = sample.outcome, is_selected(sample.outcome)
+    durations = in_continuous_time(outcome, sample.weights * selected, sample.frame.index, hazard)
+    undecided = np.zeros(len(selected), bool)
+    undecided[sample.subjects.last] = True
+    # At an event, the chance of selection cancels from the density given selection.
+    undecided &= (sample.weights > 0) & ~outcome.is_exact
+    return [
+        *(replace(n, formula=_log_joint) if n.formula is log_density else n for n in durations),
+        Need.where(undecided & selected, _log_selected),
+        Need.where(undecided & ~selected, _log_unselected),
+    ]
+
+
+def _log_joint(rows: Rows, t: Tensor) -> Tensor:
+    return cast(GivenSelection, rows.curve).log_joint_density(t)
+
+
+def _log_selected(rows: Rows) -> Tensor:
+    return log_normal_cdf(probit_index(rows.values, rows.covariates))
+
+
+def _log_unselected(rows: Rows) -> Tensor:
+    return log_normal_cdf(-probit_index(rows.values, rows.covariates))
+
+
 _BY_FORM: dict[type[Form], Callable[[Sample, Hazard], list[Need]]] = {
     Form: _one_event,
     ByCause: _by_cause,
     Repeated: _by_episode,
+    Selected: _with_selection,
 }

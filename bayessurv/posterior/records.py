@@ -18,6 +18,7 @@ from bayessurv.data.groups import Clusters
 from bayessurv.data.periods import Periods
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
+from bayessurv.data.selected import Selected
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.cause_frailty import CauseFrailty
 from bayessurv.hazards.causes import CompetingHazards, Negated
@@ -32,6 +33,7 @@ from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import MeanEffect
 from bayessurv.hazards.proportional import LogHazardAt, ParametricBaseline
 from bayessurv.hazards.repeated import RepeatedEvents
+from bayessurv.hazards.selection import SelectionHazard
 from bayessurv.hazards.shifted import ShiftedTime
 from bayessurv.hazards.spline import SplineBaseline
 from bayessurv.inference.diagnostics import Diagnostics
@@ -82,6 +84,7 @@ RECORDS = (
     Record.of("by_cause", ByCause, "causes"),
     Record.of("causes", Causes, "labels censored"),
     Record.of("repeated", Repeated, "id is_gap marginals"),
+    Record.of("selected", Selected, "indicator always_needed"),
     Record.of("response", Response, "kind arguments"),
     Record.of("periods", Periods, "edges closed is_numbered"),
     Record.of("expression", Expression, "text:masked", _expression),
@@ -102,6 +105,7 @@ RECORDS = (
     Record.of("competing_hazards", CompetingHazards, "hazards labels is_common cause"),
     Record.of("cure_hazard", CureHazard, "latency kind end"),
     Record.of("repeated_events", RepeatedEvents, "inner baselines"),
+    Record.of("selection_hazard", SelectionHazard, "duration"),
     Record.of("frailty", Frailty, "key width is_gamma clusters"),
     Record.of("cause_frailty", CauseFrailty, "key width is_gamma clusters dependence causes"),
     # Priors.
