@@ -49,7 +49,7 @@ def test_the_correlation_is_recovered(correlation):
     fitted = fit(bsv.CompetingRisks(formula, data, baseline="exponential"))
     table = fitted.summary()
     truth = pd.Series({"corr(c)[1, 2]": correlation, "1 ~ sd(c)": 0.8, "2 ~ x": -0.4})
-    assert (abs(table["mean"] - truth) < 3 * table.sd)[truth.index].all()
+    assert ((table["mean"] - truth) / table.sd).abs().max() < 3
     assert table.sd["corr(c)[1, 2]"] < 0.12
     assert not fitted.cautions
     assert not fitted.idata.sample_stats.diverging.any()

@@ -5,7 +5,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["models", "priors", "frailty", "predictions", "checks", "plots", "saving", "descriptive"]
+PAGES = [
+    "models",
+    "priors",
+    "frailty",
+    "predictions",
+    "checks",
+    "plots",
+    "saving",
+    "descriptive",
+    "competing",
+]
 PAGES += ["cure", "recurrent"]
 
 

@@ -1,6 +1,8 @@
 """Small matrices as nested lists, so that each entry can be an array or a tensor of draws."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 from bayessurv.graphs.trees import Tensor
 
@@ -17,7 +19,7 @@ def shear(moves: Sequence[Tensor]) -> Matrix:
 
 
 def apply(matrix: Matrix, vector: Sequence[Tensor]) -> list[Tensor]:
-    return [sum(a * b for a, b in zip(row, vector, strict=True)) for row in matrix]
+    return [reduce(add, (a * b for a, b in zip(row, vector, strict=True))) for row in matrix]
 
 
 def transpose(matrix: Matrix) -> Matrix:

@@ -36,12 +36,14 @@ class Maximum:
     data_key: str = field(repr=False)
     has_frailty: bool = field(repr=False)
     robust_covariance: pd.DataFrame | None = None
+    is_likelihood: bool = field(default=True, repr=False)
 
     def __repr__(self) -> str:
         return f"Maximum log-likelihood {self.log_likelihood:.4f}\n{self.summary()}"
 
     @property
     def aic(self) -> float:
+        self._require_likelihood("AIC")
         return 2 * len(self.estimates) - 2 * self.log_likelihood
 
     def summary(self) -> pd.DataFrame:
@@ -56,6 +58,7 @@ class Maximum:
         As in R and Stata, that one model is a special case of the other is for you to know.
         A frailty's sd is tested at its boundary, by Stata's even mixture of chi-squareds.
         """
+        self._require_likelihood("A likelihood-ratio test")
         if self.data_key != other.data_key:
             raise ValueError(
                 "The two likelihoods are not of the same data, so they do not compare."
@@ -70,6 +73,13 @@ class Maximum:
         if large.has_frailty and not small.has_frailty:
             p_value = (p_value + (chdtrc(df - 1, statistic) if df > 1 else statistic == 0)) / 2
         return LikelihoodRatio(statistic, df, float(p_value))
+
+    def _require_likelihood(self, purpose: str) -> None:
+        if not self.is_likelihood:
+            raise ValueError(
+                f"{purpose} needs a true likelihood, and this model maximises a working one. "
+                "Use the robust standard errors in summary()."
+            )
 
 
 def maximize(
@@ -122,12 +132,13 @@ def maximize(
         return pd.DataFrame(spread @ middle @ spread.T, labels, labels).loc[order, order]
 
     covariance, robust = table(np.eye(density.size)), None
+    is_likelihood = likelihood.sample.layout.form.is_likelihood
     if sandwich:
         axes = directions * np.where(is_flat, 0, errors)
         nearby = Whitening(centre, 1e-3 * axes).position(probes[:, 1:])
         robust = table(sandwich.meat(density.constrain(nearby)[0], 1e-3))
         # The curvature of a likelihood that counts the same time again says nothing by itself.
-        covariance = covariance if likelihood.sample.layout.form.is_likelihood else robust
+        covariance = covariance if is_likelihood else robust
     return Maximum(
         estimates[order],
         covariance,
@@ -135,4 +146,5 @@ def maximize(
         likelihood.sample.fingerprint,
         bool(likelihood.frailties),
         robust,
+        is_likelihood,
     )

@@ -6,14 +6,14 @@ peak, and a product rule is placed there.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Bound, Tensor, Values, matrices
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
-from bayessurv.graphs.quadrature import Rule, log_sum_exp
+from bayessurv.graphs.quadrature import Rule
 from bayessurv.hazards.frailty import Frailty, draw_log_gamma
 from bayessurv.likelihoods.blocks import gradients
 from bayessurv.likelihoods.censored import CensoredBlock
@@ -104,12 +104,57 @@ class _Integrand:
         centre, factor = self.peak
         return [c + x for c, x in zip(centre, matrices.solve_upper(factor, z), strict=True)]
 
-    def terms(self, rule: Rule) -> tuple[list[np.ndarray], np.ndarray]:
-        w = self.around_peak(list(rule.nodes.T[..., None, None]))
-        terms = self(w)
-        terms += rule.log_weights[:, None, None]
-        terms -= sum(np.log(row[j]) for j, row in enumerate(self.peak[1]))
-        return w, terms
+
+class _OnNodes:
+    """The integrand at w = centre + axes z, for each node z of a product rule.
+
+    Its log is a quadratic in z, less exponentials that factor by dimension, so a node costs little.
+    """
+
+    def __init__(self, integrand: _Integrand, rule: Rule) -> None:
+        (centre, factor), rank = integrand.peak, rule.nodes.shape[1]
+        self._integrand, self._linear = integrand, np.insert(rule.nodes, 0, 1, axis=1)
+        units = (matrices.solve_upper(factor, list(unit)) for unit in np.eye(rank))
+        self._w = np.array([centre, *units])  # (1 + z, w, cluster, draw)
+        v = np.array([integrand.effects(list(part)) for part in self._w])
+        self._ratios = np.exp(v[0])
+        axis = np.unique(rule.nodes)[:, None, None]
+        self._rises = [
+            reduce(_outer, np.exp(axis * slopes[:, None])) for slopes in v[1:].swapaxes(0, 1)
+        ]
+
+        j, k = np.triu_indices(rank + 1)
+        bends = (self._w[j] * self._w[k]).sum(axis=1) * np.where(j == k, -0.5, -1)[:, None, None]
+        bends[1 : rank + 1] += (integrand.events * v[1:]).sum(axis=1)
+        expected = integrand.exposure * self._ratios
+        bends[0] = expected.sum(axis=0)  # so that the log is zero at the peak
+        self._shares = np.tensordot(self._linear[:, j] * self._linear[:, k], bends, 1)
+        for rise, level in zip(self._rises, expected, strict=True):
+            self._shares -= rise * level
+        np.exp(self._shares, out=self._shares)
+        self._weights = np.exp(rule.log_weights)
+        self._mass = np.tensordot(self._weights, self._shares, 1)
+        scale = sum(np.log(row[j]) for j, row in enumerate(factor))
+        self.log_integral = integrand(centre) + np.log(self._mass) - scale
+
+    def slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """By Fisher's identity, the log integral's slopes in E and L are the integrand's mean."""
+        by_exposure, by_root, mean = [], [], self._moments(self._shares)[1]
+        for k, rise in enumerate(self._rises):
+            ratio, tilted = (m * self._ratios[k] for m in self._moments(self._shares * rise))
+            scores = self._integrand.events[k] * mean - self._integrand.exposure[k] * tilted
+            by_exposure.append(-ratio)
+            by_root.append(scores.sum(axis=1, keepdims=True))
+        return np.array(by_exposure), np.array(by_root)
+
+    def _moments(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means of some terms, and of w times them."""
+        sums = np.tensordot(self._linear.T * self._weights, terms, 1) / self._mass
+        return sums[0], (sums[:, None] * self._w).sum(axis=0)
+
+
+def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first[:, None] * second).reshape(-1, *second.shape[1:])
 
 
 class CauseQuadrature:
@@ -121,20 +166,12 @@ class CauseQuadrature:
 
     def by_unit(self, values: Values) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return log_sum_exp(_Integrand(*self._summaries(values)).terms(self._rule)[1])
+            return _OnNodes(_Integrand(*self._summaries(values)), self._rule).log_integral
 
     def with_gradient(self, values: Values) -> tuple[np.ndarray, ...]:
-        """By Fisher's identity: the gradient of the integral is the integrand's mean gradient."""
-        integrand = _Integrand(*self._summaries(values))
         with np.errstate(all="ignore"):
-            w, terms = integrand.terms(self._rule)
-            by_unit = log_sum_exp(terms.copy())
-            terms -= by_unit
-            shares = np.exp(terms)
-            tilted = np.array([np.exp(terms + v) for v in integrand.effects(w)])
-            scores = integrand.events[:, None] * shares - integrand.exposure[:, None] * tilted
-            by_root = np.stack([np.einsum("kncd,ncd->kd", scores, x) for x in w], axis=1)
-        return by_unit.sum(axis=0), *self._chained(values, -tilted.sum(axis=1), by_root[:, :, None])
+            found = _OnNodes(_Integrand(*self._summaries(values)), self._rule)
+            return found.log_integral.sum(axis=0), *self._chained(values, *found.slopes())
 
     def draw(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """The effects, cluster by cluster, from their posterior given each draw."""

@@ -29,7 +29,7 @@ type _Block = ClusterBlock | CauseClusterBlock
 
 @cache
 def _product_rules(rank: int) -> tuple[Rule, ...]:
-    rules = (*map(gauss_hermite, (3, 4, 5, 7, 10, 13)), *_FINE)
+    rules = (*map(gauss_hermite, (3, 4, 5, 6, 7, 10, 13)), *_FINE)
     return tuple(product(rule, rank) for rule in rules if len(rule.nodes) ** rank <= _MOST_NODES)
 
 
@@ -88,7 +88,7 @@ class IntegratedLikelihood(Likelihood):
 
     def roughly(self) -> "IntegratedLikelihood":
         """With a rule that is good enough for finding the peak, whatever the frailty's size."""
-        affordable = [k for k, rule in enumerate(self._rules[:-1]) if len(rule.nodes) <= 125]
+        affordable = [k for k, rule in enumerate(self._rules[:-1]) if len(rule.nodes) <= 81]
         return replace(self, fineness=min(affordable[-1], 5))
 
     def accurate_at(self, values: Values, tolerance: float) -> "IntegratedLikelihood | None":
