@@ -71,6 +71,11 @@ class LogDensity:
         self._forward = Bound(_forward, self.plans)
         self._backward = Bound(_backward, self.plans, float(with_prior))
 
+    def with_parameters(self, parameters: tuple[Parameter, ...]) -> "LogDensity":
+        return LogDensity(
+            parameters, self.likelihood, with_prior=self._with_prior, effects=self.effects
+        )
+
     def leading(self, size: int, held: np.ndarray | None = None) -> "LogDensity":
         """The density over the first coordinates, with the others held, by default at zero."""
         part = copy.copy(self)

@@ -6,6 +6,7 @@ from scipy.linalg import block_diag
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.effects import Linearizer
+from bayessurv.inference.peaks import find_peaks
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.priors.parameters import Parameter
 
@@ -19,7 +20,7 @@ def explicit_density(
     spreads = {frailty.spread for frailty in likelihood.frailties}
     without = CensoredLikelihood(likelihood.sample, likelihood.hazard)
     fixed = LogDensity(tuple(p for p in parameters if p.name not in spreads), without)
-    plain = mode.find_peak(fixed, tolerance=0.1).whitening
+    plain = find_peaks(fixed, tolerance=0.1)[0].whitening
     start = mode.start(priors := LogDensity(parameters, likelihood))
     position = np.append(plain.centre, start.centre[fixed.size :])
     whitening = Whitening(position, block_diag(plain.axes, start.axes[fixed.size :, fixed.size :]))

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.inference.peaks import Straddling
 from bayessurv.inference.proposal import Proposal
 from bayessurv.inference.ridge import follow_ridge
 
@@ -34,7 +35,10 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
     proposal = Proposal.standard(density.size)
     # A short pilot would miss the shelf that an sd's posterior has near zero.
     has_shelf = _has_shelf(density, whitening)
-    if has_shelf and len(density.parameters[-1].labels) == 1:
+    has_one_ridge = not isinstance(whitening, Straddling)
+    if isinstance(whitening, Straddling):
+        proposal = whitening.proposal
+    elif has_shelf and len(density.parameters[-1].labels) == 1:
         proposal = follow_ridge(density, whitening) or proposal
     count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
     if density.cost > _CHEAP:
@@ -50,7 +54,7 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
         is_hopeless = attempt > 1 and efficiency(log_weights) * count < density.size
         if best.stay < 2 + attempt**2 / 2 or is_hopeless or np.isinf(stay):
             break
-        if attempt == 0 and stay > 8 and 1 < density.size <= 10 and not has_shelf:
+        if attempt == 0 and stay > 8 and 1 < density.size <= 10 and has_one_ridge and not has_shelf:
             proposal = follow_ridge(density, whitening) or proposal
             continue
         # Truncating keeps one lucky point from deciding the fit.
@@ -81,7 +85,10 @@ def sample(
     progress: tqdm,
 ) -> Chains | None:
     """The chains, or None if the importance weights show that they cannot be trusted."""
-    if tuned.stay > _MOST_THINNING * (2 if density.cost < _CHEAP else 1):
+    patience = 2 if density.cost < _CHEAP else 1
+    if isinstance(whitening, Straddling):  # no other sampler can jump between peaks
+        patience *= 4
+    if tuned.stay > _MOST_THINNING * patience:
         return None
     thinning = int(tuned.stay + (density.cost < _CHEAP)) * (4 if settings.careful else 1)
     length = (_WARM_UP + settings.draws) * thinning

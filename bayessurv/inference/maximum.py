@@ -11,6 +11,7 @@ from bayessurv.errors import FormulaError, listing, warn
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.inference.peaks import find_peaks
 from bayessurv.inference.sandwich import Sandwich
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
@@ -96,7 +97,7 @@ def maximize(
         )
     density = LogDensity(parameters, marginal, with_prior=False)
     with one_blas_thread():
-        peak = mode.find_peak(density, tolerance=1e-10)
+        peak = find_peaks(density, tolerance=1e-10)[0]
         axes = mode.exact_axes(density, peak.whitening)
     centre = peak.whitening.centre
     directions, errors, _ = np.linalg.svd(axes)

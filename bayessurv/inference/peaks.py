@@ -16,9 +16,17 @@ _NEGLIGIBLE = 1e-4  # a share of the posterior
 
 @dataclass(frozen=True)
 class Straddling(Whitening):
-    """Wide enough for several peaks, so that walkers which cannot cross will disagree."""
+    """Wide enough for several peaks."""
 
     proposal: Proposal  # with a component at each peak
+    masses: np.ndarray  # their shares of the posterior, by Laplace's approximation
+
+    def is_slighted(self, positions: np.ndarray) -> bool:
+        """Whether a sizeable peak has far fewer of these draws than its share."""
+        u = solve_triangular(self.axes, (positions.T - self.centre).T, lower=True)
+        nearest = np.argmax([part.log_density(u) for part in self.proposal.body], axis=0)
+        shares = np.bincount(nearest, minlength=len(self.masses)) / len(nearest)
+        return bool(np.any((self.masses > 0.02) & (shares < self.masses / 2)))
 
 
 def find_peaks(density: LogDensity, tolerance: float) -> list[mode.Peak]:
@@ -40,13 +48,14 @@ def straddle(peaks: list[mode.Peak]) -> Whitening:
     if len(kept) == 1:
         return kept[0][1]
     # These masses are rough, so a minor peak gets more than its share.
-    shares = softmax([np.log(share) / 2 for share, _ in kept])
+    masses = np.array([share for share, _ in kept])
+    shares = softmax(np.log(masses) / 2)
     df = 8.0 + len(peaks[0].whitening.centre)
     parts = [Component(s, w.centre, w.axes, df) for s, (_, w) in zip(shares, kept, strict=True)]
     centre, axes = Proposal(tuple(parts)).moments()
     inverse = solve_triangular(axes, np.eye(len(axes)), lower=True)
     body = (replace(c, centre=inverse @ (c.centre - centre), root=inverse @ c.root) for c in parts)
-    return Straddling(centre, axes, Proposal(tuple(body)))
+    return Straddling(centre, axes, Proposal(tuple(body)), masses)
 
 
 def _are_apart(one: mode.Peak, other: mode.Peak) -> bool:
@@ -56,14 +65,16 @@ def _are_apart(one: mode.Peak, other: mode.Peak) -> bool:
 
 
 def _restarts(density: LogDensity, peak: Whitening) -> Iterator[Whitening]:
-    """The best position for each value to restart from, or the search would slide straight back."""
+    """The best position at each value to restart from, or the search would slide straight back."""
     ends = np.cumsum([len(parameter.labels) for parameter in density.parameters])
-    for parameter, end in zip(density.parameters, ends, strict=True):
+    for parameter, own in zip(density.parameters, ends - 1, strict=True):
         others = tuple(p for p in density.parameters if p is not parameter)
-        for value in parameter.restarts:
-            pinned = replace(parameter, location=np.array([value]), scale=np.array([1e-3]))
-            held = mode.start(LogDensity((pinned,), density.likelihood)).centre
-            profile = density.with_parameters((*others, parameter)).leading(density.size - 1, held)
-            axes = np.delete(np.delete(peak.axes, end - 1, axis=0), end - 1, axis=1)
-            best = mode.find_peak(profile, 1.0, Whitening(np.delete(peak.centre, end - 1), axes))
-            yield Whitening(np.insert(best.whitening.centre, end - 1, held), peak.axes)
+        for outward in parameter.restarts:
+            centre, axes = peak.centre, peak.axes
+            best = Whitening(np.delete(centre, own), np.delete(np.delete(axes, own, 0), own, 1))
+            for value in outward:
+                pinned = replace(parameter, location=np.array([value]), scale=np.array([1e-3]))
+                held = mode.start(LogDensity((pinned,), density.likelihood)).centre
+                profile = density.with_parameters((*others, parameter))
+                best = mode.find_peak(profile.leading(density.size - 1, held), 1.0, best).whitening
+                yield Whitening(np.insert(best.centre, own, held), axes)

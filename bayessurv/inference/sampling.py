@@ -7,13 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 from tqdm import tqdm
 
-from bayessurv.errors import DataError, check_choice
+from bayessurv.errors import DataError, check_choice, listing, warn
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import explicit, hamiltonian, independence, mode, nuts
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics
+from bayessurv.inference.peaks import Straddling, find_peaks, straddle
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.priors.parameters import Parameter
@@ -53,7 +54,21 @@ def sample_posterior(
             draws.chains.record["attempts"] = number
             if not draws.diagnostics.problems:
                 break
-        return draws
+    _check_peaks(draws)
+    return draws
+
+
+def _check_peaks(draws: Draws) -> None:
+    """Walkers that all stay on one peak agree with each other, so R-hat cannot tell."""
+    if "importance_efficiency" in draws.chains.record:  # those draws are weighed across peaks
+        return
+    positions = draws.chains.positions.reshape(draws.density.size, -1)
+    if isinstance(draws.whitening, Straddling) and draws.whitening.is_slighted(positions):
+        labels = listing(repr(p.name) for p in draws.density.parameters if p.restarts)
+        warn(
+            f"The posterior has several peaks in {labels}, and the draws do not cover them in "
+            "proportion. Try another family, or a prior that rules out all but one peak."
+        )
 
 
 @dataclass
@@ -175,13 +190,15 @@ def integrate(
 
 
 def whiten(density: LogDensity) -> Whitening:
-    peak = mode.find_peak(density, tolerance=0.01)
-    if not np.isfinite(peak.log_density):
+    peaks = find_peaks(density, tolerance=0.01)
+    if not np.isfinite(peaks[0].log_density):
         raise DataError(
             "The data are impossible at the centre of the priors. "
             "Check the units of any offset, and of any prior that you gave."
         )
-    return mode.toward_bulk(density, mode.toward_bulk(density, peak.whitening))
+    if isinstance(whitening := straddle(peaks), Straddling):
+        return whitening
+    return mode.toward_bulk(density, mode.toward_bulk(density, whitening))
 
 
 def diagnosed(density: LogDensity, whitening: Whitening, chains: Chains) -> Draws:

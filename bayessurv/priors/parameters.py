@@ -50,6 +50,8 @@ class Parameter:
     spread_power: int = 0  # 1 for an sd and 2 for a variance, whose posterior can pile up at zero
     finish: Callable[[Tensor], Tensor] | None = None  # a last map to the reported values
     scope: str = ""  # the cause or further predictor that it belongs to
+    # For a lone value whose likelihood can have several peaks: outward runs of places to look from.
+    restarts: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
     def normal(
