@@ -10,9 +10,9 @@ from bayessurv.data.columns import refuse
 from bayessurv.data.expressions import Expression
 from bayessurv.data.forms import Episodes, Form
 from bayessurv.data.formula import Response
-from bayessurv.data.outcome import Outcome, event_indicator, read_outcome
+from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.subjects import Subjects
-from bayessurv.errors import DataError
+from bayessurv.errors import DataError, listing
 
 
 def is_selected(outcome: Outcome) -> np.ndarray:
@@ -83,4 +83,14 @@ class Selected(Form):
             )
 
     def _indicated(self, frame: pd.DataFrame) -> np.ndarray:
-        return event_indicator(self.indicator.evaluate(frame), "a selected row", "any other")
+        column = self.indicator.evaluate(frame)
+        if (flagged := ~column.isin([0, 1, False, True])).any():
+            values = sorted(column.drop_duplicates().tolist(), key=str)
+            refuse(
+                flagged,
+                frame.index,
+                f"{column.name!r} must be 1 for the selected and 0 for the rest, but is neither",
+                f"Its values are {listing(map(repr, values))}: say which one is selected, "
+                f"as in {column.name} == {values[-1]!r}.",
+            )
+        return column.to_numpy(dtype=bool)

@@ -53,7 +53,7 @@ def _log_cdf(z: float) -> float:
 @jit
 def _covariance(h: float, k: float, rho: float) -> float:
     """Of the events X < h and Y < k, for rho² up to a half."""
-    rule = _SHORT if abs(rho) < 0.25 else _MIDDLE if abs(rho) < 0.55 else _LONG
+    rule = _SHORT if abs(rho) < 0.25 else _MIDDLE if abs(rho) < 0.6 else _LONG
     a, b = (h + k) ** 2 / 8, (h - k) ** 2 / 8
     if rho < 0:  # u for 1 / u, which keeps the nodes away from zero
         a, b = b, a
@@ -80,23 +80,24 @@ def _joint(h: float, k: float, rho: float, below_h: float) -> float:
 
 @jit
 def _walk(a: float, b: float, u: float, reach: float) -> float:
-    """The integral over d from 0 to `reach` of the integrand at u exp(d), which is log-concave.
+    """The integral from u to u (1 + reach), in panels that are as wide as the integrand allows.
 
     The exponent is counted from its value at u, where its two varying terms are a and b.
     """
     total = done = 0.0
     for _ in range(_MOST_PANELS):
-        growth = math.exp(2 * done)
+        growth = (1 + done) ** 2
         slope, bend = 2 * abs(a * growth - b / growth), 4 * (a * growth + b / growth)
-        width, left = 1 / (1.2 + slope / 8 + math.sqrt(bend) / 3), abs(reach - done)
-        step, panel = math.copysign(min(width, left), reach), 0.0
+        width = (1 + done) / ((1.0 if reach > 0 else 2.0) + slope / 14 + math.sqrt(bend) / 4)
+        left = abs(reach - done)
+        step, height = math.copysign(min(width, left), reach), 0.0
         for i in range(len(_LONG)):
-            rise = math.expm1(done + step * _LONG[i, 0])
-            gain, ratio = rise * (2 + rise), 1 + rise
-            height = math.exp(-gain * (a - b + a * gain) / ratio**2)
-            panel += _LONG[i, 1] * height / (u * ratio + 1 / (u * ratio))
-        total, done = total + panel * abs(step), done + step
-        if left <= width or not panel * abs(step) > 1e-14 * total:
+            rise = done + step * _LONG[i, 0]
+            gain, square = rise * (2 + rise), (1 + rise) ** 2
+            height = math.exp(-gain * (a - b + a * gain) / square) / (1 / u + u * square)
+            total += _LONG[i, 1] * abs(step) * height
+        done += step
+        if left <= width or not height * abs(step) > 1e-13 * total:
             break
     return total
 
@@ -110,7 +111,7 @@ def _log_joint(h: float, k: float, rho: float) -> float:
     rising, falling = a * u * u, b / (u * u)
     total = _walk(rising, falling, u, math.inf)
     if u > least:
-        total += _walk(rising, falling, u, math.log(least / u))
+        total += _walk(rising, falling, u, least / u - 1)
     gained = math.log(total / math.pi) - (a + b + rising + falling)
     if h + k <= 0:
         return gained

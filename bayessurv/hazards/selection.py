@@ -28,6 +28,8 @@ from bayessurv.priors.scopes import own_values
 SELECTION = "selection"
 _PROBIT_SCALE = 1.5  # about the weak default for log odds, on the probit's scale
 _RHO_SCALE = 0.5
+# Skew in the durations can pass for selection, which can give rho a peak on either side.
+_RESTARTS = (-0.9, -0.995), (0.9, 0.995)
 
 
 def probit_index(values: Values, rows: Covariates) -> Tensor:
@@ -78,14 +80,16 @@ class SelectionHazard(Hazard):
 
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         everyone = self.duration.curve(values, rows, shift)
-        return GivenSelection(everyone, probit_index(values, rows), values["rho"])
+        return GivenSelection(everyone, probit_index(values, rows), values["rho"][0][None])
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         part = _by_head(sample.part(SELECTION))
-        probit = *predictor.slopes(part, _PROBIT_SCALE), predictor.intercepts(part, 0, _PROBIT_SCALE)
+        probit = (
+            *predictor.slopes(part, _PROBIT_SCALE),
+            predictor.intercepts(part, 0, _PROBIT_SCALE),
+        )
         prior = {"mu": 0.0, "sigma": _RHO_SCALE, "lower": -1.0, "upper": 1.0}
-        # Skew in the durations can pass for selection, which gives rho a peak on either side.
-        rho = Parameter.normal("rho", ("rho",), 0.0, 1.0, bounds=((-1, 1),), restarts=(-0.9, 0.9))
+        rho = Parameter.normal("rho", ("rho",), 0.0, 1.0, bounds=((-1, 1),), restarts=_RESTARTS)
         return (
             *self.duration.parameters(sample),
             *(parameter.within(SELECTION) for parameter in probit),
