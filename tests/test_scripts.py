@@ -16,7 +16,7 @@ PAGES = [
     "descriptive",
     "competing",
 ]
-PAGES += ["cure", "recurrent"]
+PAGES += ["cure", "recurrent", "selection"]
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.stem)
