@@ -7,12 +7,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 
-def simulate_causes(rows: int, clusters: int, seed: int, correlation: float = 0.5) -> pd.DataFrame:
-    """Two Weibull causes, three covariates, and normal frailties with sds of 0.5 and 0.7."""
+def simulate_causes(rows: int, seed: int, clusters: int = 0) -> pd.DataFrame:
+    """Two Weibull causes, three covariates, and for any clusters correlated normal frailties."""
     rng = np.random.default_rng(seed)
-    x, cluster = rng.normal(size=(rows, 3)), rng.integers(clusters, size=rows)
-    covariance = np.outer([0.5, 0.7], [0.5, 0.7]) * [[1, correlation], [correlation, 1]]
-    frailty = rng.multivariate_normal([0, 0], covariance, clusters)[cluster]
+    x, cluster = rng.normal(size=(rows, 3)), rng.integers(max(clusters, 1), size=rows)
+    covariance = np.outer([0.5, 0.7], [0.5, 0.7]) * [[1, 0.5], [0.5, 1]]
+    frailty = rng.multivariate_normal([0, 0], covariance, clusters)[cluster] if clusters else 0
     ratios = np.exp(x @ rng.normal(0, 0.3, (3, 2)) + frailty)
     times = [4, 5] * (rng.exponential(size=(rows, 2)) / ratios) ** (1 / np.array([1.4, 0.9]))
     times = np.column_stack([rng.uniform(0, 8, rows), times])

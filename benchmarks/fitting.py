@@ -50,7 +50,7 @@ def measure(name: str, side: str, once: bool) -> tuple[str, float]:
         firsts = " | "
         if not once:
             cold = repeats[0]
-            warm, *repeats = in_new_process(name, side, 6 if side == "bayessurv" else 2, cache)
+            warm, *repeats = in_new_process(name, side, 4 if side == "bayessurv" else 2, cache)
             firsts = f"{cold[0]:.2f} | {warm[0]:.2f}"
     seconds, ess = (median(column) for column in zip(*repeats, strict=True))
     rate = median(ess / seconds for seconds, ess in repeats)

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import baselines
 import pandas as pd
 import pymc as pm
+from competing import piecewise_causes, simulate_causes
+from cure import simulate_cure, weibull_mixture
+from recurrent import andersen_gill, simulate_repeats
 
 import bayessurv as bsv
 from bayessurv.builders.model import Model
 
 X = [f"x{i}" for i in range(10)]
 SIMULATED = f"Surv(time, event) ~ {' + '.join(X)}"
+FEW = X[:3]
+RIGHT = " + ".join(FEW)
 MONTHS = [0.0, 1, 6, 12, 24, 61]
 ROSSI = ["fin", "age", "race", "wexp", "mar", "paro", "prio"]
 
@@ -23,6 +29,37 @@ class Job:
     ours: Callable[[pd.DataFrame], Model]
     baseline: Callable[[pd.DataFrame], pm.Model]
     baseline_is_slow: bool = False  # it is then timed once, after a warm-up on a few rows
+
+
+def at_two_sizes(
+    name: str,
+    title: str,
+    simulate: Callable[..., pd.DataFrame],
+    ours: Callable[[pd.DataFrame], Model],
+    baseline: Callable[[pd.DataFrame, list[str]], pm.Model],
+    large: int = 50_000,
+) -> dict[str, Job]:
+    return {
+        f"{name}-{size}": Job(
+            f"{title}, {rows:,} x {len(FEW)}",
+            partial(simulate, rows, seed=2027),
+            ours,
+            lambda data: baseline(data, FEW),
+            baseline_is_slow=size == "large",
+        )
+        for size, rows in (("small", 500), ("large", large))
+    }
+
+
+def frail_causes(dependence: str) -> Job:
+    formula = f"Surv(time, cause) ~ {RIGHT} + (1 | cluster)"
+    return Job(
+        f"Competing risks, {dependence} frailty, 10,000 x 3, 500 clusters",
+        lambda: simulate_causes(10_000, seed=2027, clusters=500),
+        lambda data: bsv.CompetingRisks(formula, data, dependence=dependence),
+        lambda data: piecewise_causes(data, FEW, dependence),
+        baseline_is_slow=True,
+    )
 
 
 JOBS = {
@@ -55,5 +92,28 @@ JOBS = {
         lambda data: bsv.AFT(SIMULATED, data),
         lambda data: baselines.weibull(data, X),
         baseline_is_slow=True,
+    ),
+    "correlated": frail_causes("correlated"),
+    "shared": frail_causes("shared"),
+    **at_two_sizes(
+        "competing",
+        "Competing risks",
+        simulate_causes,
+        lambda data: bsv.CompetingRisks(f"Surv(time, cause) ~ {RIGHT}", data),
+        piecewise_causes,
+    ),
+    **at_two_sizes(
+        "cure",
+        "Weibull mixture cure",
+        simulate_cure,
+        lambda data: bsv.Cure(f"Surv(time, event) ~ {RIGHT}", data, cure=f"~ {RIGHT}"),
+        weibull_mixture,
+    ),
+    **at_two_sizes(
+        "recurrent",
+        "Andersen-Gill",
+        simulate_repeats,
+        lambda data: bsv.Recurrent(f"Surv(start, stop, event) ~ {RIGHT}", data, id="id"),
+        andersen_gill,
     ),
 }

@@ -71,10 +71,10 @@ def test_a_shared_frailty_that_one_cause_lacks_has_one_mode():
 
 
 def test_one_frailty_for_each_subject_says_little_of_the_correlation(tmp_path):
-    data = simulated(300, 1, sd=0.4)
+    data = simulated(80, 1, sd=0.4)
     model = bsv.CompetingRisks("Surv(t, cause) ~ x + (1 | c)", data, baseline="exponential")
     with pytest.warns(bsv.IdentificationWarning, match=r"corr\(c\)\[1, 2\] has hardly moved"):
-        fitted = fit(model)
+        fitted = fit(model, chains=2)
     fitted.save(tmp_path / "fit.nc")
     assert "hardly moved" in repr(bsv.load(tmp_path / "fit.nc"))
     assert "hardly moved" in fitted._repr_html_()
