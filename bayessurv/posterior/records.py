@@ -113,7 +113,7 @@ RECORDS = (
         "parameter",
         Parameter,
         "name labels location scale positive anchors smoothing chosen note root bounds "
-        "spread_power finish scope",
+        "spread_power finish scope restarts",
     ),
     Record.of(
         "distribution", Distribution, "name params", lambda name, params: dist(name, **params)
