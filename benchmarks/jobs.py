@@ -7,6 +7,7 @@ from functools import partial
 import baselines
 import pandas as pd
 import pymc as pm
+import selection
 from competing import piecewise_causes, simulate_causes
 from cure import simulate_cure, weibull_mixture
 from recurrent import andersen_gill, simulate_repeats
@@ -41,7 +42,7 @@ def at_two_sizes(
 ) -> dict[str, Job]:
     return {
         f"{name}-{size}": Job(
-            f"{title}, {rows:,} x {len(FEW)}",
+            f"{title}, {rows:,} rows",
             partial(simulate, rows, seed=2027),
             ours,
             lambda data: baseline(data, FEW),
@@ -54,7 +55,7 @@ def at_two_sizes(
 def frail_causes(dependence: str) -> Job:
     formula = f"Surv(time, cause) ~ {RIGHT} + (1 | cluster)"
     return Job(
-        f"Competing risks, {dependence} frailty, 10,000 x 3, 500 clusters",
+        f"Competing risks, {dependence} frailty, 10,000 rows, 500 clusters",
         lambda: simulate_causes(10_000, seed=2027, clusters=500),
         lambda data: bsv.CompetingRisks(formula, data, dependence=dependence),
         lambda data: piecewise_causes(data, FEW, dependence),
@@ -115,5 +116,12 @@ JOBS = {
         simulate_repeats,
         lambda data: bsv.Recurrent(f"Surv(start, stop, event) ~ {RIGHT}", data, id="id"),
         andersen_gill,
+    ),
+    **at_two_sizes(
+        "selection",
+        "Log-normal selection",
+        selection.simulate_selection,
+        lambda data: bsv.Selection(selection.FORMULA, data, selection=selection.SELECTION),
+        lambda data, _: selection.heckman(data),
     ),
 }

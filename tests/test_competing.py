@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
@@ -284,3 +285,18 @@ def test_saving(include_data, tmp_path):
 def test_bad_input(formula, change, options, message):
     with pytest.raises(ValueError, match=message):
         bsv.CompetingRisks(formula, table().assign(**change), **options)
+
+
+@pytest.mark.parametrize("dependence", ["correlated", "shared"])
+def test_the_pymc_model_has_the_same_density(dependence):
+    model, _ = constant(dependence)
+    built = model.build()
+    with built:
+        found = pm.logp(built["outcome"], built.rvs_to_values[built["outcome"]])
+    values = plausible(model, 1)
+    values["frailty(c)"] = np.random.default_rng(0).normal(size=(8, 1))
+    given = {
+        built[name]: v.reshape(built[name].shape.eval(mode="FAST_COMPILE"))
+        for name, v in values.items()
+    }
+    assert_allclose(found.eval(given, mode="FAST_COMPILE"), pointwise(model, values)[:, 0])
