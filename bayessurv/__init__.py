@@ -5,9 +5,11 @@ from importlib.metadata import version
 from bayessurv import datasets, priors
 from bayessurv.builders.aft import AFT
 from bayessurv.builders.competing import CompetingRisks
+from bayessurv.builders.count import Count
 from bayessurv.builders.cox import Cox
 from bayessurv.builders.cure import Cure
 from bayessurv.builders.discrete import DiscreteHazard
+from bayessurv.builders.rare import RareEvent
 from bayessurv.builders.recurrent import Recurrent
 from bayessurv.builders.selection import Selection
 from bayessurv.descriptive import (
@@ -31,6 +33,7 @@ __all__ = [
     "Ancillary",
     "CompetingRisks",
     "ConvergenceWarning",
+    "Count",
     "Cox",
     "Cure",
     "DataError",
@@ -40,6 +43,7 @@ __all__ = [
     "Fit",
     "FormulaError",
     "IdentificationWarning",
+    "RareEvent",
     "Recurrent",
     "Selection",
     "aalen_johansen",

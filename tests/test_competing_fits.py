@@ -113,7 +113,7 @@ def test_plots_name_the_causes_as_text():
     incidence = prior.standardize({"x": [0, 1]}).incidence([0, 0.5, 1])
     assert len(incidence.plot().get_legend().get_texts()) == 4
     first, second = incidence.plot(stacked=True)
-    assert [first.get_title("left"), second.get_title("left")] == ["x=0", "x=1"]
+    assert [first.get_title(), second.get_title()] == ["x=0", "x=1"]
     assert r"\$a\$" in [text.get_text() for text in second.get_legend().get_texts()]
     with pytest.raises(ValueError, match="stacked= is for the incidence"):
         prior.baseline().hazard([0, 1]).plot(stacked=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from bayessurv.builders.choices import FLEXIBLE, time_family, time_regression
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
-from bayessurv.data.formula import parse_right_side
+from bayessurv.data.formula import parse_right_side, with_part
 from bayessurv.data.sample import read_sample
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.cure import CURE, KINDS, CureHazard, until_last_event
@@ -69,5 +69,5 @@ class Cure(Model):
         else:
             hazard = CureHazard(time_regression(time_family(latency), frailty_family), kind, None)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
-        text = f"{formula}; cure ~ {cure.partition('~')[2].strip() or cure.strip()}"
+        text = with_part(formula, CURE, cure)
         super().__init__(f"Cure ({kind}, {name} latency)", text, sample, hazard, priors, frailties)

@@ -32,6 +32,8 @@ class DiscreteHazard(Model):
             `observed_fraction`, as `person_period` writes, gives the share of the period at risk.
         link: "cloglog", "logit" (or "expit"), "probit", "loglog" or "scobit".
         baseline: "interval" for one level each, "smooth", "cubic" or "spline".
+        sampling_rate: For person-period rows, the share of those without an event that were kept,
+            beside all of those with one. Results are then for the whole population.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
@@ -50,6 +52,7 @@ class DiscreteHazard(Model):
         period: str | None = None,
         link: str = "cloglog",
         baseline: str = "interval",
+        sampling_rate: float | None = None,
         frailty_family: str = "lognormal",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
@@ -68,9 +71,11 @@ class DiscreteHazard(Model):
             weights=weights,
             id=id,
             missing=missing,
+            sampling_rate=sampling_rate,
         )
         assert sample.layout.periods is not None
         hazard = DiscreteTime.for_sample(sample, sample.layout.periods, link, baseline)
         title = f"Discrete hazard ({hazard.link.name} link, {baseline} baseline)"
+        title += f", sampled at {sampling_rate:g}" if sampling_rate else ""
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         super().__init__(title, formula, sample, hazard, priors, frailties)

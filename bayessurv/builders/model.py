@@ -1,6 +1,7 @@
 """What every builder can do."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -8,6 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from bayessurv.builders.pymc_model import Extra, build_pymc
+from bayessurv.builders.resolving import as_mapping, resolve
 from bayessurv.data.sample import Sample
 from bayessurv.errors import IdentificationWarning, warn
 from bayessurv.hazards.curve import Hazard
@@ -18,14 +20,14 @@ from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.inference.sandwich import Sandwich
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior.finishing import finish
+from bayessurv.posterior.finishing import LOG_PRIOR, by_draw, finish
 from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.prediction import Seed
 from bayessurv.posterior.specification import SIGNATURE, Specification
 from bayessurv.posterior.state import Posterior, prior_effects
 from bayessurv.posterior.views import model_html
 from bayessurv.priors import Prior
-from bayessurv.priors.parameters import apply_priors, draw_prior
+from bayessurv.priors.parameters import draw_prior
 
 
 class Model:
@@ -45,11 +47,10 @@ class Model:
         self._sample = sample
         self._likelihood = CensoredLikelihood(sample, hazard, frailties)
         self._sandwich = Sandwich.of(self._likelihood) if robust else None
-        spreads = (
-            f.parameter(sample, hazard.predictor_unit(sample), priors or ()) for f in frailties
-        )
+        given = as_mapping(priors)
+        spreads = (f.parameter(sample, hazard.predictor_unit(sample), given) for f in frailties)
         self._defaults = (*hazard.parameters(sample), *spreads)
-        self._spec = Specification(
+        spec = Specification(
             title=title,
             formula=formula,
             counts=sample.counts() + (f", {self._sandwich}" if self._sandwich else ""),
@@ -57,9 +58,10 @@ class Model:
             encoder=sample.encoder,
             hazard=hazard,
             frailties=frailties,
-            parameters=apply_priors(self._defaults, priors),
+            parameters=self._defaults,
             follow_up=sample.follow_up,
         )
+        self._spec = replace(spec, parameters=resolve(spec, sample, given))
 
     def __repr__(self) -> str:
         spec, rows = self._spec, self._prior_rows()
@@ -118,6 +120,8 @@ class Model:
         diverging = (("chain", "draw"), result.chains.diverging)
         stats = xr.Dataset({"diverging": diverging}, posterior[["chain", "draw"]].coords)
         idata = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+        positions = result.chains.positions.reshape(result.density.size, -1)
+        idata[LOG_PRIOR] = by_draw(result.density.stated_log_prior(positions), posterior)
         return self._finished(idata, result.diagnostics)
 
     def build(self, extra: Extra | None = None) -> pm.Model:

@@ -15,7 +15,8 @@ from bayessurv.posterior.audience import Options, from_covariates
 from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.specification import SIGNATURE, Specification, effect_coords
 from bayessurv.posterior.state import Posterior
-from bayessurv.priors.parameters import Plans, define_all
+from bayessurv.priors.parameters import plans_of
+from bayessurv.priors.plans import define_all
 from bayessurv.priors.sources import ModelSource
 
 type Extra = Callable[[pd.DataFrame], Tensor]
@@ -28,7 +29,7 @@ def build_pymc(
     labels = sample.subjects.labels
     is_usable = labels.is_unique and labels.nlevels == 1
     coords = {**spec.coords, "subject": labels.to_numpy() if is_usable else np.arange(len(labels))}
-    plans: Plans = tuple(parameter.plan() for parameter in spec.parameters)
+    plans = plans_of(spec.parameters)
     if spec.frailties:
         plans = explicit_density(spec.parameters, likelihood)[0].plans
         coords |= {dim: v for f in spec.frailties for dim, v in effect_coords(f).items()}
@@ -67,7 +68,7 @@ def build_pymc(
             logp=lambda _, joined: block.by_unit(split(joined))[:, 0],
             random=lambda joined, rng, size: _simulate(spec, likelihood, split(joined), rng),
             signature="(p)->()",
-            observed=sample.outcome.exit[sample.subjects.last],
+            observed=sample.layout.form.observed(sample.outcome)[sample.subjects.last],
             dims="subject",
         )
     return model
@@ -76,7 +77,7 @@ def build_pymc(
 def _simulate(
     spec: Specification, likelihood: CensoredLikelihood, values: Values, rng: np.random.Generator
 ) -> np.ndarray:
-    """An uncensored time of the first event for each subject, given survival to entry."""
+    """Each subject's outcome: if it is a time, the first event's, uncensored and after entry."""
     sample, posterior = likelihood.sample, Posterior(spec, values, 1, likelihood, True, 0)
     rows = replace(sample.covariates, position=np.arange(len(sample.frame)))
     paths = Paths(sample.subjects, sample.outcome.entry, sample.outcome.exit)
@@ -84,6 +85,8 @@ def _simulate(
     cohort = from_covariates(
         posterior, spec.hazard, sample.frame, rows, modes, Options(), paths
     ).cohort
+    if not spec.layout.form.is_timed:
+        return spec.hazard.draw(cohort.inner.formula, rng).ravel()
     entry = sample.outcome.entry[sample.subjects.first][None, :, None]
     cohort = replace(cohort, given=entry) if len(sample.late_entries) else cohort
     with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ import pandas as pd
 from bayessurv.data.columns import keyword_column, numbers, refuse, require_columns
 from bayessurv.data.edges import Cuts
 from bayessurv.data.expressions import plain
+from bayessurv.data.forms import Form
 from bayessurv.data.formula import Response, parse_formula
 from bayessurv.data.outcome import Outcome, event_indicator
 from bayessurv.data.periods import Periods
 from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.untimed import Subsampled
 from bayessurv.errors import DataError, FormulaError, check_choice
 
 # In person-period rows, the share of the period for which the subject was at risk.
@@ -30,6 +33,7 @@ def read_discrete(
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    sampling_rate: float | None = None,
 ) -> Sample:
     """Either form, with each event known only to its period."""
     check_choice("closed", closed, ("left", "right"))
@@ -40,7 +44,8 @@ def read_discrete(
             "Discrete time takes either Surv(time, event) ~ ..., with cuts= or whole-number times, "
             "or person-period rows as y ~ ..., with period= and id=."
         )
-    read = partial(read_sample, formula, weights=weights, id=id, missing=missing)
+    form = Form() if sampling_rate is None else _subsampled(sampling_rate, period)
+    read = partial(read_sample, formula, weights=weights, id=id, missing=missing, form=form)
     if period is None:
         sample = read(data)
         outcome, index = sample.outcome, sample.frame.index
@@ -53,6 +58,8 @@ def read_discrete(
         sample = replace(sample, outcome=outcome)
     else:
         rows = PersonPeriods.find(response, data, period, id, censored_period)
+        if sampling_rate is not None:  # by chance, no row of some period may have been kept
+            rows = replace(rows, periods=rows.periods.filled(period))
         sample, periods = (
             read(rows.at_risk, outcome_columns=rows.columns, read=rows.read),
             rows.periods,
@@ -62,6 +69,20 @@ def read_discrete(
             sample = replace(sample, notes=(*sample.notes, note))
     layout = replace(sample.layout, periods=periods, period=period, censored_period=censored_period)
     return replace(sample, layout=layout)
+
+
+def _subsampled(rate: float, period: str | None) -> Subsampled:
+    if not isinstance(rate, Real) or not 0 < rate <= 1:
+        raise ValueError(
+            f"sampling_rate is the share of the rows without an event that were kept, so it is "
+            f"above 0 and at most 1, not {rate!r}."
+        )
+    if period is None:
+        raise FormulaError(
+            "sampling_rate= is for person-period rows, as y ~ ... with period=. "
+            "bsv.person_period makes them."
+        )
+    return Subsampled(float(rate))
 
 
 @dataclass(frozen=True)

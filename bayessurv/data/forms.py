@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,12 @@ class Episodes:
 
 @dataclass(frozen=True)
 class Form:
+    is_timed: ClassVar[bool] = True
+    has_entries: ClassVar[bool] = True  # whether a subject's first row says when it entered
+    checks: ClassVar[tuple[str, ...]] = (
+        *("kaplan_meier", "residuals", "concordance", "brier", "calibration"),
+    )
+
     @property
     def kind(self) -> str:
         """What the likelihood is of. Only models of one kind can be compared."""
@@ -64,6 +71,17 @@ class Form:
         remedy = "Keep each subject's rows up to the first event, leave out id=, or use Recurrent."
         return Subjects.until_event(ids, outcome, remedy)
 
+    def observed(self, outcome: Outcome) -> np.ndarray:
+        """The one number that stands for each row's outcome."""
+        return outcome.exit
+
+    def events(self, outcome: Outcome) -> np.ndarray:
+        return outcome.is_event
+
+    def represented(self, outcome: Outcome, weights: np.ndarray) -> np.ndarray:
+        """How many rows of the population each row stands for."""
+        return weights
+
     def described(self, outcome: Outcome) -> np.ndarray | None:
         """The rows whose covariates the main predictor needs, if not all of them."""
         return None
@@ -78,6 +96,8 @@ class Form:
 @dataclass(frozen=True)
 class ByCause(Form):
     """One event time, marked with the position of its cause."""
+
+    checks: ClassVar[tuple[str, ...]] = ("aalen_johansen", *Form.checks)
 
     causes: Causes
 

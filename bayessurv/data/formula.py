@@ -70,6 +70,11 @@ def parse_right_side(formula: str, keyword: str) -> RightSide:
     return without_grouping(_right_side(sides[-1]), f"{keyword}={formula!r}")
 
 
+def with_part(formula: str, keyword: str, part: str) -> str:
+    """Both formulas as one text, for showing."""
+    return f"{formula}; {keyword} ~ {part.rpartition('~')[2].strip()}"
+
+
 def without_grouping(right: RightSide, name: str) -> RightSide:
     if right.strata or right.groups:
         raise FormulaError(

@@ -53,6 +53,16 @@ class Periods:
             raise DataError(f"{name!r} makes far too many periods. Group them with cuts=.")
         return cls.from_numbers(np.arange(first, max(outcome.exit.max(), first) + 1), name)
 
+    def filled(self, name: object) -> "Periods":
+        """With every number between these too, if they are whole and evenly spaced but for gaps."""
+        numbers = self.edges[1:]
+        if (numbers % 1).any() or len(numbers) == 1:
+            return self
+        step = np.gcd.reduce(np.diff(numbers).astype(np.int64))
+        if np.ptp(numbers) / step > 100 * _MOST_PERIODS:
+            raise DataError(f"{name!r} makes far too many periods. Number them from the start.")
+        return self.from_numbers(np.arange(numbers[0], numbers[-1] + 1, step), name)
+
     def __len__(self) -> int:
         return len(self.edges) - 1
 

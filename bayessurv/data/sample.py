@@ -66,9 +66,9 @@ class Sample:
 
     @cached_property
     def scales(self) -> Scales:
-        if self.layout.periods is None:
-            return Scales(self.outcome, self.weights)
-        return Scales(map_numbers(self.layout.periods.elapsed, self.outcome), self.weights)
+        form, periods = self.layout.form, self.layout.periods
+        outcome = map_numbers(periods.elapsed, self.outcome) if periods else self.outcome
+        return Scales(outcome, form.represented(outcome, self.weights), form.events(outcome))
 
     @property
     def subject_weights(self) -> np.ndarray:
@@ -82,7 +82,8 @@ class Sample:
     def late_entries(self) -> np.ndarray:
         """The first rows of the subjects who were not followed from the start."""
         start = self.layout.periods.edges[0] if self.layout.periods else 0
-        return self.subjects.first[self.outcome.entry[self.subjects.first] > start]
+        is_late = self.outcome.entry[self.subjects.first] > start
+        return self.subjects.first[is_late & self.layout.form.has_entries]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -98,7 +99,7 @@ class Sample:
 
     @property
     def _largest_tie(self) -> float:
-        exact = self.outcome.is_exact
+        exact = self.outcome.is_exact & self.layout.form.is_timed
         totals = np.bincount(pd.factorize(self.outcome.upper[exact])[0], self.weights[exact], 1)
         return float(totals.max())
 

@@ -17,10 +17,11 @@ from bayessurv.data.outcome import Outcome
 class Scales:
     outcome: Outcome
     weights: np.ndarray
+    counts: np.ndarray  # of each row's events
 
     @cached_property
     def _events(self) -> np.ndarray:
-        return self.weights * self.outcome.is_event
+        return self.weights * self.counts
 
     @cached_property
     def _exposure(self) -> np.ndarray:

@@ -91,14 +91,15 @@ class AalenJohansen:
         return [f"{self._cause_name}={label}" for label in self._causes.labels]
 
     def _plot_curves(self, given: "Axes | Sequence[Axes] | None", ci_prob: float) -> "list[Axes]":
+        from bayessurv.plots.stacked import titled_panels, top_right
         from bayessurv.plots.steps import plot_steps
 
         titles, labels = self._cause_labels, self._groups.labels
         curves = [[part.curve(k, ci_prob) for part in self._parts] for k in range(len(titles))]
         if len(self._parts) == 1 and len(titles) <= _MOST_TOGETHER:
             titles, labels, curves = labels, titles, [[curve for (curve,) in curves]]
-        axes = _titled_panels(titles, given, len(labels))
-        keyed = _top_right(axes)
+        axes = titled_panels(titles, given, len(labels))
+        keyed = top_right(axes)
         for ax, own in zip(axes, curves, strict=True):
             lines = [curve.line(label) for curve, label in zip(own, labels, strict=True)]
             draw = partial(plot_steps, lines, self._time_name, _YLABEL, ax, unit_range=False)
@@ -106,11 +107,11 @@ class AalenJohansen:
         return axes
 
     def _plot_stacks(self, given: "Axes | Sequence[Axes] | None") -> "list[Axes]":
-        from bayessurv.plots.stacked import plot_stacked
+        from bayessurv.plots.stacked import plot_stacked, titled_panels, top_right
 
         labels = self._cause_labels
-        axes = _titled_panels(self._groups.labels, given, len(labels) + 1)
-        keyed = _top_right(axes)
+        axes = titled_panels(self._groups.labels, given, len(labels) + 1)
+        keyed = top_right(axes)
         span = 0, max(part.found.times[-1] for part in self._parts) or 1
         for ax, part in zip(axes, self._parts, strict=True):
             times = np.unique([part.outcome.entry.min(), *part.found.times])
@@ -179,33 +180,3 @@ def aalen_johansen(
 def _read_any_cause(response: Response, frame: pd.DataFrame, censored: object) -> Outcome:
     causes = Causes.learn(response.arguments["event"].evaluate(frame), censored)
     return ByCause(causes).read(response, frame)
-
-
-def _titled_panels(
-    titles: Sequence[str], given: "Axes | Sequence[Axes] | None", keys: int
-) -> "list[Axes]":
-    """New panels leave room beside them for a legend with so many `keys`."""
-    from bayessurv.plots.style import axes_or_new, literal, panels
-
-    if given is None and len(titles) == 1:
-        axes = [axes_or_new(None)]
-    elif given is None:
-        axes = panels(len(titles))
-        figure = axes[0].figure.figure
-        width, height = figure.get_size_inches()
-        figure.set_size_inches(
-            width + (2 if keys <= 16 else 4), height * (1.25 if keys <= 8 else 1.9)
-        )
-    elif len(axes := list(np.ravel(np.array(given, object)))) != len(titles):
-        raise ValueError(
-            f"This plot needs {len(titles)} axes, and ax= has {len(axes)}. "
-            "Pass one for each panel, or leave out ax=."
-        )
-    if len(axes) > 1:
-        for ax, title in zip(axes, titles, strict=True):
-            ax.set_title(literal(title), fontsize="medium")
-    return axes
-
-
-def _top_right(axes: "list[Axes]") -> "Axes":
-    return max(axes, key=lambda ax: (ax.get_position().x1, ax.get_position().y1))

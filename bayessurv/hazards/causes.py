@@ -10,9 +10,10 @@ from bayessurv.data.sample import Sample
 from bayessurv.errors import DataError
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards import predictor
-from bayessurv.hazards.curve import Curve, Hazard, SlopeEffect
+from bayessurv.hazards.curve import Curve, Hazard, Level, SlopeEffect
 from bayessurv.hazards.proportional import ProportionalHazard
-from bayessurv.priors.parameters import Anchor, Parameter
+from bayessurv.priors.parameters import Parameter
+from bayessurv.priors.plans import Anchor
 from bayessurv.priors.scopes import Scoped, own_values, scoped_name, visible_values
 
 
@@ -97,6 +98,12 @@ class CompetingHazards(ProportionalHazard):
 
     def check(self, sample: Sample) -> None:
         self.hazards[0].check(sample)
+
+    def level(self, sample: Sample, scope: str) -> Level | None:
+        if self.is_common or scope not in self.causes:
+            return None
+        cause = self.causes.index(scope)
+        return self.hazards[cause], cause_sample(sample, cause, scope)
 
     def describe(self) -> Iterator[str]:
         if self.is_common:

@@ -14,7 +14,7 @@ from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Bound, Tensor, Values
 from bayessurv.graphs.functions import log_event_probability, log_of_small
 from bayessurv.hazards import predictor
-from bayessurv.hazards.curve import TIME_PREDICTIONS, Curve, Hazard, SlopeEffect
+from bayessurv.hazards.curve import TIME_PREDICTIONS, Curve, Hazard, Level, SlopeEffect
 from bayessurv.hazards.proportional import along_path
 from bayessurv.priors.parameters import Parameter
 from bayessurv.priors.scopes import own_values, scoped_name
@@ -178,6 +178,9 @@ class CureHazard(Hazard):
     def check(self, sample: Sample) -> None:
         self.latency.check(sample)
         self.check_paths(sample.covariates, sample.subjects, sample.frame.index)
+
+    def level(self, sample: Sample, scope: str) -> Level | None:
+        return (None, sample.part(CURE)) if scope == CURE else (self.latency, sample)
 
     def check_paths(self, rows: Covariates, subjects: Subjects, index: pd.Index) -> None:
         refuse(

@@ -1,7 +1,7 @@
 """The interface between hazards and everything that uses them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from bayessurv.graphs.functions import log, log1mexp
 from bayessurv.priors.parameters import Parameter
 
 type SlopeEffect = tuple[str, str, np.ndarray]  # a parameter's name, a kind of effect, its draws
+# The hazard that an intercept is the level of, or None if it is a log odds; and its rows.
+type Level = tuple["Hazard | None", Sample]
 
 TIME_PREDICTIONS = (
     *("survival", "incidence", "hazard", "cumulative_hazard", "density", "quantile", "median"),
@@ -96,6 +98,14 @@ class Hazard(ABC):
         """The effects of the slopes of every predictor."""
         if "beta" in values:
             yield from (("beta", kind, draws) for kind, draws in self.effects(values).items())
+
+    def level(self, sample: Sample, scope: str) -> Level | None:
+        """What a belief about the scope's intercept or baseline is of, if it can have one."""
+        return None if scope else (self.population, sample)
+
+    def draw(self, formula: Callable[[str], np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """Outcomes that are not times, from the values of the curve's formulas by name."""
+        raise TypeError("Event times are drawn by inverting the cumulative hazard.")
 
     def check_paths(self, rows: Covariates, subjects: Subjects, index: pd.Index) -> None:
         """Refuse covariates that change within a subject, where they cannot."""

@@ -8,7 +8,8 @@ from bayessurv.data.edges import Cuts, increasing
 from bayessurv.data.sample import Sample
 from bayessurv.hazards import predictor
 from bayessurv.priors import random_walk
-from bayessurv.priors.parameters import Parameter, Smoothing
+from bayessurv.priors.parameters import Parameter
+from bayessurv.priors.plans import Smoothing
 
 
 def graded_shares(count: int) -> np.ndarray:

@@ -28,7 +28,7 @@ from bayessurv.priors.parameters import Parameter
 
 
 @dataclass(frozen=True)
-class _WithinPeriod(Curve):
+class WithinPeriod(Curve):
     """Time is the share of one period."""
 
     link: Link
@@ -60,7 +60,7 @@ class _AcrossPeriods(Curve):
         piece, _ = locate(self.edges[:-1], t, self.rows)
         widths = pt.diff(self.edges)
         arguments = lookup(self.levels, piece) + self.predictor, *self.ancillaries
-        log_rate = _WithinPeriod(self.link, arguments).log_hazard(t)
+        log_rate = WithinPeriod(self.link, arguments).log_hazard(t)
         return log_rate - pt.log(widths)[piece % widths.shape[0]]
 
     def cumulative_hazard(self, t: Tensor) -> Tensor:
@@ -106,7 +106,7 @@ class DiscreteTime(Hazard):
                 rows.period if rows.stratum is None else rows.period + count * rows.stratum
             ]
             eta = predictor.linear_predictor(values, rows) + level
-            return _WithinPeriod(self.link, (eta if shift is None else eta + shift, *ancillaries))
+            return WithinPeriod(self.link, (eta if shift is None else eta + shift, *ancillaries))
         eta = predictor.linear_predictor(values, rows, shift)
         if not self.is_proportional:
             return _AcrossPeriods(self.link, self.edges, levels, rows, eta, ancillaries)

@@ -150,6 +150,16 @@ def spreads(
     ).with_priors(dict(zip(sds + pairs, priors, strict=True)))
 
 
+def gamma_integral(events: Tensor, exposure: Tensor, sd: Tensor) -> Tensor:
+    """The log of the mean of z^events exp(-z exposure), for a gamma z with mean one."""
+    shape, gain = sd**-2, sd**2 * events
+    # This is log(gamma(shape + events) / gamma(shape) / shape^events) by Stirling's formula and
+    # its remainder. Differences of lgamma would be all rounding error as the variance vanishes.
+    remainder = loggamma.log_density(0.0, sd) - loggamma.log_density(0.0, sd / pt.sqrt(1 + gain))
+    rising = (shape + events - 0.5) * pt.log1p(gain) - events + remainder
+    return rising - (shape + events) * pt.log1p(exposure / shape)
+
+
 def draw_log_gamma(shape: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A gamma of small shape underflows, so it is made from one of a larger shape."""
     return np.log(rng.gamma(shape + 1, 1 / rate)) - rng.exponential(1 / shape)

@@ -10,7 +10,8 @@ from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards.family import Family, FamilyCurve
 from bayessurv.hazards.slopes import slope_prior
-from bayessurv.priors.parameters import Anchor, Parameter
+from bayessurv.priors.parameters import Parameter
+from bayessurv.priors.plans import Anchor
 
 # The sd of a default prior on the log scale. It allows a ratio of up to 130 either way.
 WEAK = 2.5

@@ -12,7 +12,7 @@ from bayessurv.data.covariates import Covariates
 from bayessurv.data.expressions import Expression
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
-from bayessurv.hazards.curve import TIME_PREDICTIONS, Curve, Hazard
+from bayessurv.hazards.curve import TIME_PREDICTIONS, Curve, Hazard, Level
 from bayessurv.hazards.proportional import ProportionalHazard
 from bayessurv.priors.parameters import Parameter
 
@@ -70,6 +70,9 @@ class RepeatedEvents(ProportionalHazard):
         episodes = by_episode(sample, self.baselines)
         episodes.check_terms()
         self.inner.check(episodes)
+
+    def level(self, sample: Sample, scope: str) -> Level:
+        return self.inner, by_episode(sample, self.baselines)
 
     def describe(self) -> Iterator[str]:
         yield from self.inner.describe()

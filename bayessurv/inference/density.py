@@ -11,7 +11,9 @@ import pytensor.tensor as pt
 from bayessurv.graphs import Bound, Tensor, Values, compile_native
 from bayessurv.inference.effects import EffectsPlan
 from bayessurv.likelihoods.blocks import Block, Likelihood
-from bayessurv.priors.parameters import Parameter, Plans, constrain
+from bayessurv.priors.parameters import Parameter, coordinates, plans_of
+from bayessurv.priors.plans import Plans, constrain, define_all
+from bayessurv.priors.sources import PositionSource
 
 _LOG_PRIOR = "log prior"
 
@@ -19,6 +21,11 @@ _LOG_PRIOR = "log prior"
 def _forward(plans: Plans, position: Tensor) -> Values:
     values, log_prior = constrain(plans, position)
     return {**values, _LOG_PRIOR: log_prior}
+
+
+def _stated(plans: Plans, position: Tensor) -> Tensor:
+    define_all(plans, source := PositionSource(position))
+    return source.stated
 
 
 def _backward(plans: Plans, prior_weight: Tensor, position: Tensor, gradients: Values) -> Tensor:
@@ -53,7 +60,7 @@ class Whitening:
 
 
 class LogDensity:
-    """Positions have axes (coordinate, draw). Each element of a parameter has a coordinate."""
+    """Positions have axes (coordinate, draw)."""
 
     def __init__(
         self,
@@ -64,9 +71,11 @@ class LogDensity:
         effects: tuple[EffectsPlan, ...] = (),
     ) -> None:
         self.parameters, self.likelihood, self.effects = parameters, likelihood, effects
-        self.size = sum(len(p.labels) for p in parameters) + sum(plan.size for plan in effects)
+        self.size = max(run.stop for run in coordinates(parameters).values()) + sum(
+            plan.size for plan in effects
+        )
         self.cost = len(likelihood.row_units) * likelihood.cells_per_row
-        self.plans: Plans = (*(parameter.plan() for parameter in parameters), *effects)
+        self.plans: Plans = (*plans_of(parameters), *effects)
         self._with_prior, self._held = with_prior, np.empty(0)
         self._forward = Bound(_forward, self.plans)
         self._backward = Bound(_backward, self.plans, float(with_prior))
@@ -86,6 +95,10 @@ class LogDensity:
         """The parameters in the user's units, and the log prior density of the position."""
         values = self._forward(self._padded(position))
         return values, values.pop(_LOG_PRIOR)
+
+    def stated_log_prior(self, position: np.ndarray) -> np.ndarray:
+        """That of the variables whose priors the user sees, for judging sensitivity to them."""
+        return Bound(_stated, plans_of(self.parameters))(position)
 
     def __call__(self, position: np.ndarray) -> np.ndarray:
         values, log_prior = self.constrain(position)

@@ -102,7 +102,9 @@ class Linearizer:
         sizes, pilots = np.linalg.norm(moves, axis=1), []
         for scores in self._scores(values | dict.fromkeys(self._extras, extra)):
             drift = (
-                (scores[:, 1:-1] - scores[:, :1]) @ np.linalg.inv(moves / sizes[:, None]) / sizes
+                (scores[:, 1:-1] - scores[:, :1])
+                @ np.linalg.pinv(moves / sizes[:, None], 1e-14)
+                / sizes
             )
             curvature = (scores[:, 0] - scores[:, -1]) / nudge
             pilots.append(_Pilot(scores[:, 0], curvature, drift, origin, current))

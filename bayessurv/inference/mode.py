@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.priors.parameters import coordinates
 
 _LEAST_CURVATURE = 1e-8
 _STEP_LENGTHS = np.array([1.0, 2.0, 0.5]), 0.5 ** np.arange(2, 40, 2)
@@ -105,13 +106,13 @@ def start(density: LogDensity) -> Whitening:
     position, lengths = np.zeros(density.size), np.ones(density.size)
     magnitudes = np.logspace(-14, 14, 225)
     grid = np.concatenate([-magnitudes[::-1], [0], magnitudes])
-    coordinate = 0
+    runs = coordinates(density.parameters)
     # A finishing map mixes elements, which are here placed one at a time.
     density = LogDensity(
         tuple(replace(p, finish=None) for p in density.parameters), density.likelihood
     )
     for parameter in density.parameters:
-        coordinate += len(parameter.defaulted)
+        coordinate = runs[parameter.name].start + len(parameter.defaulted)
         for element in (element for _, elements in parameter.chosen for element in elements):
             candidates = np.repeat(position[:, None], len(grid), axis=1)
             candidates[coordinate] = grid

@@ -1,4 +1,4 @@
-"""Log densities that may have several peaks along a parameter that has `restarts`."""
+"""Log densities with several peaks: along a parameter's `restarts`, or under a mixture prior."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +10,8 @@ from scipy.special import softmax
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.proposal import Component, Proposal
+from bayessurv.priors.joint import Carried
+from bayessurv.priors.parameters import coordinates, joints_of
 
 _NEGLIGIBLE = 1e-4  # a share of the posterior
 
@@ -31,6 +33,9 @@ class Straddling(Whitening):
 
 def find_peaks(density: LogDensity, tolerance: float) -> list[mode.Peak]:
     """The distinct peaks, the highest first."""
+    for joint in joints_of(density.parameters):
+        if isinstance(joint, Carried) and joint.robust is not None and 0 < joint.robust < 1:
+            return _by_component(density, joint, tolerance)
     peaks = [first := mode.find_peak(density, tolerance)]
     for begin in _restarts(density, first.whitening):
         found = mode.find_peak(density, tolerance, begin)
@@ -58,6 +63,25 @@ def straddle(peaks: list[mode.Peak]) -> Whitening:
     return Straddling(centre, axes, Proposal(tuple(body)), masses)
 
 
+def _by_component(density: LogDensity, joint: Carried, tolerance: float) -> list[mode.Peak]:
+    """Each component's own peak, since the vague one may be only a shoulder of the whole."""
+    peaks, robust = [], float(joint.robust or 0)
+    for share, width in ((1 - robust, 1.0), (robust, joint.width)):
+        alone = replace(joint, robust=1.0, width=width)
+        parameters = tuple(
+            replace(
+                p,
+                borrowed=tuple(
+                    replace(b, joint=alone) if b.joint.name == joint.name else b for b in p.borrowed
+                ),
+            )
+            for p in density.parameters
+        )
+        found = find_peaks(density.with_parameters(parameters), tolerance)
+        peaks += [replace(peak, log_density=peak.log_density + np.log(share)) for peak in found]
+    return sorted(peaks, key=lambda peak: -peak.log_density)
+
+
 def _are_apart(one: mode.Peak, other: mode.Peak) -> bool:
     gap = one.whitening.centre - other.whitening.centre
     distances = (solve_triangular(p.whitening.axes, gap, lower=True) for p in (one, other))
@@ -66,8 +90,9 @@ def _are_apart(one: mode.Peak, other: mode.Peak) -> bool:
 
 def _restarts(density: LogDensity, peak: Whitening) -> Iterator[Whitening]:
     """The best position at each value to restart from, or the search would slide straight back."""
-    ends = np.cumsum([len(parameter.labels) for parameter in density.parameters])
-    for parameter, own in zip(density.parameters, ends - 1, strict=True):
+    runs = coordinates(density.parameters)
+    for parameter in density.parameters:
+        own = runs[parameter.name].stop - 1
         others = tuple(p for p in density.parameters if p is not parameter)
         for outward in parameter.restarts:
             centre, axes = peak.centre, peak.axes

@@ -71,5 +71,6 @@ class CensoredLikelihood(Likelihood):
             own = replace(covariates.take(within), period=period, number=number)
             times = tuple(time[entries] for time in need.times)
             weights = need.sign * sample.weights[rows[within]]
+            weights = weights if need.factor is None else weights * need.factor[entries]
             terms.append(Term(need.formula, own, times, weights, unit[within], need.cause))
         return CensoredBlock(self.hazard, tuple(terms), np.array(unit[-1] + 1))

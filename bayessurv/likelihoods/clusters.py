@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import pytensor.tensor as pt
 
-from bayessurv.graphs import Tensor, Values, loggamma
-from bayessurv.hazards.frailty import Frailty
+from bayessurv.graphs import Tensor, Values
+from bayessurv.hazards.frailty import Frailty, gamma_integral
 from bayessurv.likelihoods.censored import CensoredBlock
-from bayessurv.likelihoods.entry import MarginalCumulativeHazard
-from bayessurv.likelihoods.terms import Formula, Term, cumulative_hazard, log_density
+from bayessurv.likelihoods.terms import Constant, Formula, Term, cumulative_hazard, log_density
 
 
 def collapses(formula: Formula) -> bool:
@@ -17,7 +16,7 @@ def collapses(formula: Formula) -> bool:
 
 
 def _is_constant(formula: Formula) -> bool:
-    return isinstance(formula, MarginalCumulativeHazard)
+    return isinstance(formula, Constant)
 
 
 @dataclass(frozen=True)
@@ -48,16 +47,6 @@ class ClusterBlock:
 
     def total(self, values: Values) -> Tensor:
         return self.by_unit(values).sum(axis=0)
-
-
-def gamma_integral(events: Tensor, exposure: Tensor, sd: Tensor) -> Tensor:
-    """The log of the mean of z^events exp(-z exposure), for a gamma z with mean one."""
-    shape, gain = sd**-2, sd**2 * events
-    # This is log(gamma(shape + events) / gamma(shape) / shape^events) by Stirling's formula and
-    # its remainder. Differences of lgamma would be all rounding error as the variance vanishes.
-    remainder = loggamma.log_density(0.0, sd) - loggamma.log_density(0.0, sd / pt.sqrt(1 + gain))
-    rising = (shape + events - 0.5) * pt.log1p(gain) - events + remainder
-    return rising - (shape + events) * pt.log1p(exposure / shape)
 
 
 def collapsed(block: CensoredBlock, values: Values, terms: list[Term]) -> tuple[Tensor, ...]:

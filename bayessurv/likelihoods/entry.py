@@ -17,13 +17,13 @@ from bayessurv.graphs import Tensor, matrices
 from bayessurv.graphs.quadrature import Rule, normal_average
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
-from bayessurv.likelihoods.terms import Need, Rows, cumulative_hazard
+from bayessurv.likelihoods.terms import Constant, Need, Rows, cumulative_hazard
 
 _STEPS = (0.3, 0.6, 0.8)  # of the rule, by the number of dimensions
 
 
 @dataclass(frozen=True)
-class MarginalCumulativeHazard:
+class MarginalCumulativeHazard(Constant):
     """Minus the log of survival averaged over one frailty, whatever the rows' own effect is."""
 
     frailty: Frailty

@@ -10,10 +10,12 @@ from bayessurv.data.forms import ByCause, Form
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Sample
 from bayessurv.data.selected import Selected, is_selected
+from bayessurv.data.untimed import Binary, Counted, Subsampled
 from bayessurv.graphs import Tensor
 from bayessurv.graphs.functions import log_normal_cdf
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.selection import GivenSelection, probit_index
+from bayessurv.likelihoods import untimed
 from bayessurv.likelihoods.terms import Need, Rows, in_continuous_time, in_periods, log_density
 
 
@@ -80,4 +82,7 @@ _BY_FORM: dict[type[Form], Callable[[Sample, Hazard], list[Need]]] = {
     ByCause: _by_cause,
     Repeated: _by_episode,
     Selected: _with_selection,
+    Counted: untimed.of_counts,
+    Binary: untimed.of_binary,
+    Subsampled: untimed.of_subsample,
 }

@@ -39,6 +39,10 @@ class Rows:
         return self.hazard.curve(self.values, self.covariates, self.shift)
 
 
+class Constant:
+    """A formula that does not depend on the rows' own frailty."""
+
+
 def log_density(rows: Rows, t: Tensor) -> Tensor:
     return rows.curve.log_density(t)
 
@@ -82,6 +86,7 @@ class Need:
     period: np.ndarray | None = None
     number: np.ndarray | None = None
     cause: int | None = None
+    factor: np.ndarray | None = None  # that each entry's term is multiplied by
 
     @classmethod
     def where(

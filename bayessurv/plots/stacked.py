@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from bayessurv.plots.steps import BESIDE
-from bayessurv.plots.style import COLOURS, GREY, add_legend, axes_or_new, colours, literal
+from bayessurv.plots.style import COLOURS, GREY, add_legend, axes_or_new, colours, literal, panels
 
 
 def plot_stacked(
@@ -53,3 +53,31 @@ def plot_stacked(
     ax.margins(x=0)
     ax.set(xlabel=literal(xlabel), ylabel="Cumulative incidence", ylim=(0, 1))
     return ax
+
+
+def titled_panels(
+    titles: Sequence[str], given: Axes | Sequence[Axes] | None, keys: int
+) -> list[Axes]:
+    """New panels leave room beside them for a legend with so many `keys`."""
+    if given is None and len(titles) == 1:
+        axes = [axes_or_new(None)]
+    elif given is None:
+        axes = panels(len(titles))
+        figure = axes[0].figure.figure
+        width, height = figure.get_size_inches()
+        figure.set_size_inches(
+            width + (2 if keys <= 16 else 4), height * (1.25 if keys <= 8 else 1.9)
+        )
+    elif len(axes := list(np.ravel(np.array(given, object)))) != len(titles):
+        raise ValueError(
+            f"This plot needs {len(titles)} axes, and ax= has {len(axes)}. "
+            "Pass one for each panel, or leave out ax=."
+        )
+    if len(axes) > 1:
+        for ax, title in zip(axes, titles, strict=True):
+            ax.set_title(literal(title), fontsize="medium")
+    return axes
+
+
+def top_right(axes: list[Axes]) -> Axes:
+    return max(axes, key=lambda ax: (ax.get_position().x1, ax.get_position().y1))

@@ -144,7 +144,9 @@ def _predicted(spec: Specification, options: Options) -> tuple[Hazard, Encoder]:
     """The hazard that the options ask for, and the encoder of what it needs."""
     is_population = spec.hazard.population is spec.hazard
     if options.selected and is_population:
-        raise ValueError("selected= is for Selection, and this model has no selection equation.")
+        raise ValueError("selected= is for data that were selected, and these are the population.")
+    if not spec.layout.form.is_timed and (options.given, options.id) != (None, None):
+        raise ValueError("given= and id= are for event times, and this model has none.")
     if options.event is not None and spec.layout.form.ends_at_event:
         raise ValueError("event= is for Recurrent, and this model has one event for each subject.")
     if options.selected or is_population:

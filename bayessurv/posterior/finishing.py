@@ -1,14 +1,23 @@
 """What is done to any trace of a posterior before it becomes a fit."""
 
+from contextlib import suppress
+
+import numpy as np
 import xarray as xr
 
+from bayessurv.graphs import evaluate
 from bayessurv.inference.sandwich import Sandwich
+from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.specification import Specification, stack_draws
+from bayessurv.priors.parameters import plans_of
+from bayessurv.priors.plans import define_all
+from bayessurv.priors.sources import TraceSource
 
 # The group that keeps the draws as they were sampled, if the posterior's are calibrated.
 UNCALIBRATED = "uncalibrated_posterior"
 CAUTIONS = "cautions"
+LOG_PRIOR = "log_prior"
 
 _CAUTION_DRAWS = 1000
 
@@ -24,6 +33,11 @@ def finish(
         return idata
     idata, draws = idata.copy(), idata["posterior"].to_dataset()
     values = spec.from_dataset(draws)
+    if LOG_PRIOR not in idata.children:
+        source = TraceSource(lambda name: stack_draws(draws[name]), count_draws(values))
+        with suppress(KeyError):  # the trace need not hold the variables behind the parameters
+            define_all(plans_of(spec.parameters), source)
+            idata[LOG_PRIOR] = by_draw(evaluate({"total": source.stated})["total"], draws)
     if sandwich and UNCALIBRATED not in idata.children:
         if "extra" in values:
             raise ValueError(
@@ -44,3 +58,8 @@ def finish(
     cautions += [text for f in spec.frailties for text in f.cautions(some, spreads[f.spread])]
     idata["posterior"] = draws.assign_attrs({CAUTIONS: "\n".join(cautions)} if cautions else {})
     return idata
+
+
+def by_draw(total: np.ndarray, draws: xr.Dataset) -> xr.Dataset:
+    coords = {dim: draws[dim].to_numpy() for dim in ("chain", "draw")}
+    return xr.Dataset({"total": (tuple(coords), total.reshape(draws.sizes["chain"], -1))}, coords)

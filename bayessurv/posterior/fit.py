@@ -1,6 +1,6 @@
 """A model's draws, and the way into everything that can be asked of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -12,7 +12,7 @@ from arviz_stats.utils import ELPDData
 from bayessurv.errors import check_choice
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior import comparison, heterogeneity, requests, saving, views
+from bayessurv.posterior import carrying, comparison, heterogeneity, requests, saving, views
 from bayessurv.posterior.audience import Options
 from bayessurv.posterior.checks import Checks
 from bayessurv.posterior.estimate import Estimate
@@ -138,7 +138,7 @@ class Fit:
             constant_hazard: In discrete time, allow any time, by taking the hazard as constant
                 within each period and after the last.
             event: With repeated events, the number of the one that is waited for, if not the first.
-            selected: Under selection, predict for those who select in, and not for everyone.
+            selected: Under selection, or in a case-control sample, predict for the sample.
         """
         options = Options(given, clock, frailty, id, constant_hazard, event, selected)
         return requests.predict(self._posterior, newdata, options)
@@ -183,6 +183,9 @@ class Fit:
         The subjects' rows and the clusters' effects are stored only with `include_data`.
         """
         saving.save(self._posterior, self.idata, path, include_data)
+
+    def _carried(self, terms: Sequence[str] | None) -> tuple[Any, ...]:
+        return carrying.carried(self._posterior, terms)
 
     def _repr_html_(self) -> str:
         return views.fit_html(self)

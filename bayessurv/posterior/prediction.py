@@ -158,7 +158,8 @@ class Prediction:
     def simulate(self, random_seed: Seed = None, *, by_cause: bool = False) -> Estimate:
         """One event time for each row and draw, with no censoring. It is infinite if none comes.
 
-        With `by_cause`, it stands under the cause that came first, and the others' are infinite.
+        A count or binary model gives its own outcome. With `by_cause`, the time stands under the
+        cause that came first, and the others' are infinite.
         """
         if by_cause and not self._hazard.causes:
             raise ValueError("by_cause= is for CompetingRisks, and this model has one cause.")
@@ -166,6 +167,8 @@ class Prediction:
             int(np.random.default_rng(random_seed).integers(2**63)),
             self._curves.shape[1],
         )
+        if not self._posterior.spec.layout.form.is_timed:
+            return self._drawn(entropy)
 
         def simulate(rows: np.ndarray) -> np.ndarray:
             generators = [np.random.default_rng([entropy, row]) for row in rows]
@@ -220,13 +223,19 @@ class Prediction:
 
     @_if_offered
     def probability(self) -> Estimate:
-        raise NotImplementedError
+        """The probability of the event, or of a count above zero."""
+        return self._untimed("probability", "probability")
 
     @_if_offered
     def expected_count(self, times: Times | None = None) -> Estimate:
-        """The mean number of repeated events by each time, or between `given` and it."""
+        """The mean count. Of repeated events, it is by each time, or between `given` and it."""
         form, hazard = self._posterior.spec.layout.form, self._hazard
-        assert isinstance(form, Repeated) and isinstance(hazard, RepeatedEvents)
+        if not (isinstance(form, Repeated) and isinstance(hazard, RepeatedEvents)):
+            if times is not None:
+                raise ValueError(
+                    "A count is over each row's exposure. Set that, and give no times."
+                )
+            return self._untimed("expected count", "mean")
         if times is None:
             raise ValueError("Give the times by which to count the events.")
         if form.marginals and (self._options.given, self._options.event) != (None, None):
@@ -292,6 +301,30 @@ class Prediction:
             return estimate
         start, _ = periods.around(np.asarray(estimate.axis) + self._offsets)
         return replace(estimate, extrapolated=start >= self._posterior.spec.follow_up)
+
+    def _untimed(self, name: str, formula: str) -> Estimate:
+        def compute(rows: np.ndarray) -> np.ndarray:
+            return self._curves.take(rows).expect(
+                lambda c, *_: c.formula(formula), np.zeros((1, 1, 1))
+            )
+
+        return replace(self._estimate(name, compute, None, False), extrapolated=None)
+
+    def _drawn(self, entropy: int) -> Estimate:
+        """An outcome that is not a time, for each row and draw."""
+        if not isinstance(cohort := self._curves, Cohort):
+            raise ValueError("Outcomes are simulated for rows. Use predict().")
+
+        def draw(row: int) -> np.ndarray:
+            rng = np.random.default_rng([entropy, row])
+            return self._hazard.draw(
+                cohort.inner.take(np.array([row])).within_clusters(rng).formula, rng
+            )
+
+        def compute(rows: np.ndarray) -> np.ndarray:
+            return np.concatenate([draw(row) for row in rows], axis=1)
+
+        return replace(self._estimate("simulated outcome", compute, None, False), extrapolated=None)
 
     def _ahead(self, name: str, times: Times, quantity: Ahead, keep: bool = True) -> Estimate:
         """A quantity that builds up, cell by cell, from `given`."""

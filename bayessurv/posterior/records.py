@@ -19,19 +19,23 @@ from bayessurv.data.periods import Periods
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.data.selected import Selected
+from bayessurv.data.untimed import Binary, Counted, Subsampled
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.cause_frailty import CauseFrailty
 from bayessurv.hazards.causes import CompetingHazards, Negated
+from bayessurv.hazards.counts import Counts
 from bayessurv.hazards.cure import CureHazard
 from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import MeanDuration
 from bayessurv.hazards.families import FAMILIES
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import Frailty, Reported
+from bayessurv.hazards.levels import LevelBelief
 from bayessurv.hazards.links import LINKS, Link
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import MeanEffect
 from bayessurv.hazards.proportional import LogHazardAt, ParametricBaseline
+from bayessurv.hazards.rare import Enrichment, Logit
 from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.hazards.selection import SelectionHazard
 from bayessurv.hazards.shifted import ShiftedTime
@@ -40,7 +44,10 @@ from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.withholding import Withheld
 from bayessurv.priors import Distribution, RandomWalk, dist
-from bayessurv.priors.parameters import Parameter, Smoothing
+from bayessurv.priors.beliefs import Belief, believe
+from bayessurv.priors.joint import Borrowed, Carried, Horseshoe
+from bayessurv.priors.parameters import Parameter
+from bayessurv.priors.plans import Smoothing
 from bayessurv.priors.scopes import Scoped
 from bayessurv.storage.codec import Codec, Record
 from bayessurv.storage.values import VALUES
@@ -82,6 +89,9 @@ RECORDS = (
     Record.of("layout", Layout, "response weights id periods period censored_period form"),
     Record.of("one_event", Form, ""),
     Record.of("by_cause", ByCause, "causes"),
+    Record.of("counted", Counted, "exposure"),
+    Record.of("binary", Binary, "tilt"),
+    Record.of("subsampled", Subsampled, "rate"),
     Record.of("causes", Causes, "labels censored"),
     Record.of("repeated", Repeated, "id is_gap marginals"),
     Record.of("selected", Selected, "indicator always_needed"),
@@ -106,6 +116,9 @@ RECORDS = (
     Record.of("cure_hazard", CureHazard, "latency kind end"),
     Record.of("repeated_events", RepeatedEvents, "inner baselines"),
     Record.of("selection_hazard", SelectionHazard, "duration"),
+    Record.of("counts", Counts, "is_overdispersed zeros"),
+    Record.of("logit", Logit, "enrichment"),
+    Record.of("enrichment", Enrichment, "share prevalence"),
     Record.of("frailty", Frailty, "key width is_gamma clusters"),
     Record.of("cause_frailty", CauseFrailty, "key width is_gamma clusters dependence causes"),
     # Priors.
@@ -113,12 +126,17 @@ RECORDS = (
         "parameter",
         Parameter,
         "name labels location scale positive anchors smoothing chosen note root bounds "
-        "spread_power finish scope restarts",
+        "spread_power finish scope restarts borrowed belief",
     ),
     Record.of(
         "distribution", Distribution, "name params", lambda name, params: dist(name, **params)
     ),
     Record.of("random_walk", RandomWalk, "scale df"),
+    Record.of("belief", Belief, "kind value lower upper time", believe),
+    Record.of("level_belief", LevelBelief, "belief hazard scope unit x offset shape_x stratum"),
+    Record.of("borrowed", Borrowed, "joint positions elements"),
+    Record.of("carried", Carried, "name mean root robust width"),
+    Record.of("horseshoe", Horseshoe, "name root expected error"),
     Record.of("smoothing", Smoothing, "prior stratum position"),
     Record.of("mean_effect", MeanEffect, "slopes means"),
     Record.of("mean_duration", MeanDuration, "means"),

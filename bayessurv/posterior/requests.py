@@ -12,6 +12,7 @@ from bayessurv.errors import DataError, suggestion
 from bayessurv.posterior import audience
 from bayessurv.posterior.audience import Audience, Options
 from bayessurv.posterior.curves.cohort import Populations
+from bayessurv.posterior.enrichment import Strata, sampling_strata
 from bayessurv.posterior.prediction import Prediction, repeats_subjects, row_weights
 from bayessurv.posterior.state import Posterior
 
@@ -55,18 +56,25 @@ def standardize(
     weights = row_weights(posterior, audiences[0].frame)
     if not weights.any():
         raise DataError(f"Every weight in {spec.layout.weights!r} is zero, so nobody is averaged.")
-    counted, weights = _distinct(audiences, weights)
+    strata = None if options.selected else sampling_strata(posterior, frame)
+    counted, weights = _distinct(audiences, weights, strata)
+    weights, tilts = weights / weights.sum(), None
+    if strata:
+        codes = strata.codes[counted]
+        factors = strata.weights / (weights @ strata.weights[codes])
+        tilts = codes, np.broadcast_to(factors, (len(factors), int(np.prod(posterior.sizes))))
     cohorts = tuple(one.cohort.take(counted) for one in audiences)
     labels = [", ".join(f"{k}={v}" for k, v in scenario.items()) or "all" for scenario in scenarios]
-    curves = Populations(cohorts, weights / weights.sum())
+    curves = Populations(cohorts, weights, tilts)
     return Prediction(posterior, curves, pd.DataFrame(scenarios, labels), audiences, options)
 
 
 def _distinct(
-    audiences: tuple[Audience, ...], weights: np.ndarray
+    audiences: tuple[Audience, ...], weights: np.ndarray, strata: Strata | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """One of each set of rows that have the same curves in every scenario, and the set's weight."""
     kinds = pd.DataFrame(np.column_stack([one.kinds() for one in audiences]))
+    kinds["stratum"] = strata.codes if strata else 0
     codes = kinds.groupby(list(kinds), sort=False).ngroup().to_numpy()
     totals, first = np.bincount(codes, weights), np.unique(codes, return_index=True)[1]
     return first[totals > 0], totals[totals > 0]

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayessurv.plots.stacked import plot_stacked
-from bayessurv.plots.style import add_note, axes_or_new, literal, panels
+from bayessurv.plots.stacked import plot_stacked, titled_panels, top_right
+from bayessurv.plots.style import GREY, add_note, literal
 from bayessurv.posterior.drawing import AtRisk, bands_of, note
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def draw_stacked(estimate: "Estimate", ax: Axes | None, at_risk: AtRisk) -> Axes
             "Predict fewer rows, or use standardize()."
         )
     bands, count = bands_of(estimate, 0.95), len(estimate.causes)
-    axes = [axes_or_new(ax)] if len(estimate) == 1 else panels(len(estimate))
+    axes = titled_panels([str(label) for label in estimate.rows.index], ax, count + 2)
     for row, panel in enumerate(axes):
         plot_stacked(
             bands.times,
@@ -33,9 +33,11 @@ def draw_stacked(estimate: "Estimate", ax: Axes | None, at_risk: AtRisk) -> Axes
             "Time ahead" if estimate.clock == "ahead" else "Time",
             panel,
             extrapolated=bands.extrapolated[row * count],
-            legend=row == len(axes) - 1,
+            legend=panel is top_right(axes),
         )
-        if len(axes) > 1:
-            panel.set_title(literal(str(estimate.rows.index[row])), loc="left")
-    add_note(axes[-1], note(estimate.posterior, "means", estimate.frailty))
+    text = note(estimate.posterior, "means", estimate.frailty)
+    if len(axes) == 1:
+        add_note(axes[0], text)
+    else:  # the panels' own titles leave no room
+        axes[0].figure.suptitle(literal(text), x=0.99, ha="right", fontsize="small", color=GREY)
     return axes[0] if len(axes) == 1 else np.array(axes)

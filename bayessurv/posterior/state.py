@@ -16,8 +16,8 @@ from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
-from bayessurv.posterior.finishing import CAUTIONS, UNCALIBRATED
-from bayessurv.posterior.specification import Specification
+from bayessurv.posterior.finishing import CAUTIONS, LOG_PRIOR, UNCALIBRATED
+from bayessurv.posterior.specification import Specification, stack_draws
 
 _NO_DATA = "needs the fitted data. Pass data= to bsv.load, or save with include_data=True."
 
@@ -32,6 +32,7 @@ class Posterior:
     divergences: int
     cautions: tuple[str, ...] = ()
     uncalibrated: Values | None = None
+    log_prior: np.ndarray | None = None
     _effects: Values = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -56,6 +57,7 @@ class Posterior:
             divergences,
             tuple(draws.attrs.get(CAUTIONS, "").splitlines()),
             None if sampled is None else spec.from_dataset(sampled.to_dataset()),
+            _log_prior(idata, draws),
         )
         if diagnostics is not None:
             in_order = replace(diagnostics, table=diagnostics.table.loc[spec.labels])
@@ -128,6 +130,14 @@ class Posterior:
 
     def seed(self, frailty: Frailty) -> int:
         return _seed(self.values, frailty)
+
+
+def _log_prior(idata: xr.DataTree, draws: xr.Dataset) -> np.ndarray | None:
+    if LOG_PRIOR not in idata.children or "posterior" not in idata.children:
+        return None
+    terms = [stack_draws(term) for term in idata[LOG_PRIOR].to_dataset().values()]
+    is_whole = terms and terms[0].shape[1] == draws.sizes["chain"] * draws.sizes["draw"]
+    return np.concatenate(terms).sum(axis=0) if is_whole else None
 
 
 def prior_effects(spec: Specification, values: Values) -> Values:

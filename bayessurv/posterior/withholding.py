@@ -10,10 +10,10 @@ import xarray as xr
 from bayessurv.data.columns import Grouping
 from bayessurv.data.expressions import Expression
 from bayessurv.errors import DataError
-from bayessurv.posterior.finishing import UNCALIBRATED
+from bayessurv.posterior.finishing import LOG_PRIOR, UNCALIBRATED
 from bayessurv.posterior.specification import Specification
 
-_SHARED_GROUPS = ("posterior", "prior", "sample_stats", UNCALIBRATED)
+_SHARED_GROUPS = ("posterior", "prior", "sample_stats", LOG_PRIOR, UNCALIBRATED)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ class Distribution:
     def tensor(self, **options: Any) -> Tensor:
         return getattr(pm, self.name).dist(**self.params, **options)
 
+    def define(self, source: Any, name: str, scale: Tensor, spread_power: int) -> Tensor:
+        return source.custom(name, scale, self, spread_power)
+
     def log_density(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return pm.logp(self.tensor(), values).eval(mode=_UNCOMPILED)
@@ -47,9 +50,6 @@ class Distribution:
 class RandomWalk:
     scale: Tensor
     df: Tensor
-
-
-type Prior = Distribution | RandomWalk
 
 
 def dist(name: str, **params: float) -> Distribution:

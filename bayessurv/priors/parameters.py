@@ -1,32 +1,27 @@
 """A model's parameters, each a named vector in the user's units, with its prior."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
-import pytensor.tensor as pt
 
 from bayessurv.errors import FormulaError, suggestion
 from bayessurv.graphs import Tensor, Values, evaluate
-from bayessurv.priors.distributions import Distribution, Prior, RandomWalk
+from bayessurv.priors.beliefs import Belief
+from bayessurv.priors.distributions import Distribution, RandomWalk
+from bayessurv.priors.joint import Borrowed, Joint
+from bayessurv.priors.plans import (
+    Anchor,
+    Chosen,
+    ParameterPlan,
+    Placement,
+    Plans,
+    Smoothing,
+    Walk,
+    define_all,
+)
 from bayessurv.priors.scopes import Scoped, scoped_name
-from bayessurv.priors.sources import PositionSource, RandomSource, Source
-
-
-class Anchor(Protocol):
-    """What is added to an intercept to move it to the middle of the data."""
-
-    def __call__(self, values: Values) -> Tensor: ...
-
-
-@dataclass(frozen=True)
-class Smoothing:
-    """A random walk through the elements of each stratum."""
-
-    prior: RandomWalk
-    stratum: Tensor
-    position: Tensor  # from 0 at the first event to 1 at the last
+from bayessurv.priors.sources import RandomSource
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class Parameter:
     positive: bool = False
     anchors: tuple[Anchor, ...] = ()
     smoothing: Smoothing | None = None
-    chosen: tuple[tuple[Distribution, Tensor], ...] = ()  # other priors, and their elements
+    chosen: tuple[Chosen, ...] = ()  # other priors, and their elements
     note: str = field(default="", compare=False)
     root: Tensor | None = None  # R, where R R' is the correlation matrix of the default prior
     bounds: tuple[tuple[float, float], ...] = ()  # of each element, for checking a chosen prior
@@ -52,6 +47,8 @@ class Parameter:
     scope: str = ""  # the cause or further predictor that it belongs to
     # For a lone value whose likelihood can have several peaks: outward runs of places to look from.
     restarts: tuple[tuple[float, ...], ...] = ()
+    borrowed: tuple[Borrowed, ...] = ()  # the elements that have joint priors
+    belief: Placement | None = None
 
     @classmethod
     def normal(
@@ -100,10 +97,29 @@ class Parameter:
     @property
     def defaulted(self) -> np.ndarray:
         """The elements that have the default prior."""
-        taken = [element for _, elements in self.chosen for element in elements]
+        taken = [element for elements in self._taken for element in elements]
         return np.setdiff1d(np.arange(len(self.labels)), taken)
 
-    def with_priors(self, priors: Mapping[str, Prior]) -> "Parameter":
+    @property
+    def is_partly_chosen(self) -> bool:
+        return bool(self._taken)
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates that are its own."""
+        return len(self.labels) - sum(len(part.elements) for part in self.borrowed)
+
+    def borrowing(self, joint: Joint, labels: Sequence[str]) -> "Parameter":
+        """With any of these labels that are its own taken from the joint prior for them all."""
+        elements = np.flatnonzero(np.isin(self.labels, labels))
+        if not len(elements):
+            return self
+        positions = np.array([labels.index(self.labels[element]) for element in elements])
+        chosen = _merged([(prior, np.setdiff1d(own, elements)) for prior, own in self.chosen])
+        borrowed = *self.borrowed, Borrowed(joint, positions, elements)
+        return replace(self, chosen=chosen, borrowed=borrowed)
+
+    def with_priors(self, priors: Mapping[str, object]) -> "Parameter":
         whole = next((priors[handle] for handle in self.handles if handle in priors), None)
         smoothing = self.smoothing
         if isinstance(whole, RandomWalk) and smoothing:
@@ -127,28 +143,33 @@ class Parameter:
         if self.finish and self.note:
             is_moved = [low < 0 or not element for element, (low, _) in enumerate(self.bounds)]
             texts = {e: f"{text} {self.note}" if is_moved[e] else text for e, text in texts.items()}
+        for part in self.borrowed:
+            pairs = zip(part.elements.tolist(), part.positions, strict=True)
+            texts |= {e: part.joint.describe(position, self.positive) for e, position in pairs}
         for element in self.defaulted.tolist():
             texts[element] = f"{'LogNormal' if self.positive else 'Normal'}"
             texts[element] += f"(mu={self.location[element]:.4g}, sigma={self.scale[element]:.4g})"
             if self.note and (self.root is None or self._is_correlated(element)):
                 texts[element] += f" {self.note}"
+            if self.belief:
+                texts[element] = str(self.belief)
             if self.smoothing:
                 walk = self.smoothing.prior
                 texts[element] = (
                     f"random_walk(scale={walk.scale:.4g}, df={walk.df:.4g}) "
-                    f"with mean {texts[element]}"
+                    f"with {'' if self.belief else 'mean '}{texts[element]}"
                 )
         return ((label, texts[element]) for element, label in enumerate(self.labels))
 
-    def plan(self) -> "_Plan":
+    def plan(self) -> ParameterPlan:
         free, location = self.defaulted, self.location[self.defaulted]
-        order = np.argsort(np.concatenate([free, *(elements for _, elements in self.chosen)]))
-        walk = _Walk.through(self.smoothing, free) if self.smoothing and len(free) else None
+        order = np.argsort(np.concatenate([free, *self._taken]))
+        walk = Walk.through(self.smoothing, free) if self.smoothing and len(free) else None
         chosen = tuple((prior, self.scale[elements]) for prior, elements in self.chosen)
         root = self.root
-        if root is not None and self.chosen:
+        if root is not None and self._taken:
             root = np.linalg.qr(root[free].T, mode="r").T
-        return _Plan(
+        return ParameterPlan(
             self.name,
             location,
             self.scale[free],
@@ -160,13 +181,21 @@ class Parameter:
             self.spread_power,
             order,
             self.finish,
+            tuple((part.joint.name, part.positions) for part in self.borrowed),
+            self.belief,
         )
+
+    @property
+    def _taken(self) -> list[np.ndarray]:
+        return [*(elements for _, elements in self.chosen), *(b.elements for b in self.borrowed)]
 
     def _is_correlated(self, element: int) -> bool:
         return self.root is not None and bool(np.count_nonzero(self.root @ self.root[element]) > 1)
 
-    def _checked(self, element: int, prior: object) -> Distribution:
+    def _checked(self, element: int, prior: object) -> Distribution | Belief:
         label = self.labels[element]
+        if isinstance(prior, Belief) and prior.kind in ("ratio", self.name):
+            return prior
         if not isinstance(prior, Distribution):
             raise ValueError(
                 f"The prior for {label!r} must be a distribution, "
@@ -183,87 +212,14 @@ class Parameter:
         return prior
 
 
-def _merged(chosen: list[tuple[Distribution, Tensor]]) -> tuple[tuple[Distribution, Tensor], ...]:
+def _merged(chosen: list[Chosen]) -> tuple[Chosen, ...]:
     priors = [prior for prior, elements in chosen if len(elements)]
     distinct = [prior for position, prior in enumerate(priors) if prior not in priors[:position]]
     return tuple((d, np.concatenate([e for prior, e in chosen if prior == d])) for d in distinct)
 
 
-@dataclass(frozen=True)
-class _Walk:
-    prior: RandomWalk
-    stratum: Tensor
-    strata: Tensor
-    paths: Tensor  # (element, step): each step's effect, centred within its stratum
-
-    @classmethod
-    def through(cls, smoothing: Smoothing, elements: np.ndarray) -> "_Walk":
-        distinct, stratum = np.unique(smoothing.stratum[elements], return_inverse=True)
-        steps = np.flatnonzero(np.diff(stratum) == 0)
-        together = stratum[:, None] == stratum[steps]
-        after = together & (np.arange(len(elements))[:, None] > steps)
-        centred = after - together * after.sum(axis=0) / together.sum(axis=0)
-        lengths = np.diff(smoothing.position[elements])[steps]
-        return cls(smoothing.prior, stratum, np.array(len(distinct)), centred * np.sqrt(lengths))
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """A parameter's prior, arranged for building its graph."""
-
-    name: str
-    location: Tensor
-    scale: Tensor
-    positive: bool
-    anchors: tuple[Anchor, ...]
-    walk: _Walk | None
-    root: Tensor | None
-    chosen: tuple[tuple[Distribution, Tensor], ...]  # with the scale of each element
-    spread_power: int
-    order: Tensor
-    finish: Callable[[Tensor], Tensor] | None
-
-    def define(self, source: Source, earlier: Values) -> Tensor:
-        size = self.walk.strata if self.walk else self.location.shape[0]
-        standard = source.normal(f"{self.name}_standard", size)
-        value = standard[self.walk.stratum] if self.walk else standard
-        value = value if self.root is None else pt.dot(self.root, value)
-        value = self.location[:, None] + self.scale[:, None] * value
-        if self.walk:
-            steps = source.student(
-                f"{self.name}_steps", self.walk.paths.shape[1], self.walk.prior.df
-            )
-            value += pt.dot(self.walk.paths * self.walk.prior.scale, steps)
-        for anchor in self.anchors:
-            shift = anchor(earlier)
-            if self.chosen and not shift.broadcastable[0]:
-                shift = shift[pt.argsort(self.order)[: self.location.shape[0]]]
-            value -= shift
-        value = pt.exp(value) if self.positive else value
-        if not self.chosen:
-            return value
-        others = [
-            source.custom(f"{self.name}_prior_{number}", scale, prior, self.spread_power)
-            for number, (prior, scale) in enumerate(self.chosen)
-        ]
-        value = pt.concatenate([value, *others])[self.order]
-        return self.finish(value) if self.finish else value
-
-
-class Plan(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def define(self, source: Source, earlier: Values) -> Tensor: ...
-
-
-type Plans = tuple[Plan, ...]
-
-
-def apply_priors(
-    parameters: tuple[Parameter, ...], priors: Mapping[str, Prior] | None
-) -> tuple[Parameter, ...]:
-    priors = priors or {}
+def require_labels(parameters: tuple[Parameter, ...], keys: Collection[str]) -> list[str]:
+    """Refuse a prior for no parameter, and return the keys that reach a whole parameter."""
     known = [label for parameter in parameters for label in parameter.labels]
     if repeated := [label for label in set(known) if known.count(label) > 1]:
         raise FormulaError(
@@ -272,28 +228,37 @@ def apply_priors(
         )
     # A name reaches all of its elements, unless a covariate goes by that name.
     wholes = list(dict.fromkeys(h for p in parameters for h in p.handles if h not in known))
-    for label in priors:
+    for label in keys:
         if label not in known + wholes:
             hint = suggestion(label, wholes + known)
             raise ValueError(f"There is a prior for {label!r}, but no such parameter. {hint}")
+    return wholes
+
+
+def apply_priors(
+    parameters: tuple[Parameter, ...], priors: Mapping[str, object]
+) -> tuple[Parameter, ...]:
+    wholes = require_labels(parameters, priors)
     return tuple(
         p.with_priors({k: v for k, v in priors.items() if k in p.labels or k in wholes})
         for p in parameters
     )
 
 
-def define_all(plans: Plans, source: Source) -> Values:
-    values: Values = {}
-    for plan in plans:
-        values[plan.name] = plan.define(source, values)
-    return values
+def joints_of(parameters: tuple[Parameter, ...]) -> tuple[Joint, ...]:
+    return tuple({b.joint.name: b.joint for p in parameters for b in p.borrowed}.values())
 
 
-def constrain(plans: Plans, position: Tensor) -> tuple[Values, Tensor]:
-    """The parameters at an unconstrained position, and that position's log prior density."""
-    source = PositionSource(position)
-    return define_all(plans, source), source.log_density
+def plans_of(parameters: tuple[Parameter, ...]) -> Plans:
+    return *joints_of(parameters), *(parameter.plan() for parameter in parameters)
+
+
+def coordinates(parameters: tuple[Parameter, ...]) -> dict[str, slice]:
+    """By name, the run of a position that each joint prior, and then each parameter, takes."""
+    parts: list[Joint | Parameter] = [*joints_of(parameters), *parameters]
+    ends = np.cumsum([part.size for part in parts]).tolist()
+    return {part.name: slice(end - part.size, end) for part, end in zip(parts, ends, strict=True)}
 
 
 def draw_prior(parameters: tuple[Parameter, ...], draws: int, rng: np.random.Generator) -> Values:
-    return evaluate(define_all(tuple(p.plan() for p in parameters), RandomSource(draws, rng)))
+    return evaluate(define_all(plans_of(parameters), RandomSource(draws, rng)))

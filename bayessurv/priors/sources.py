@@ -3,6 +3,8 @@
 Parameters are defined once against `Source`, so `model.build()` and `model.fit()` cannot disagree.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,6 +17,9 @@ from pymc.logprob.transforms import LogTransform
 from bayessurv.graphs import Tensor
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
 from bayessurv.priors.distributions import Distribution
+
+# Ends the name of a variable that another one governs, and that is no choice of the user's.
+LOCAL = "_local"
 
 _BEND = 0.15
 
@@ -31,8 +36,19 @@ class Source(Protocol):
     def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
         """Independent draws from the prior, one for each element of `scale`."""
 
+    def contaminated(self, name: str, size: Tensor, share: Tensor, width: Tensor) -> Tensor:
+        """Standard normals that, with probability `share`, are all `width` times as wide."""
+
+    def scaled(self, name: str, size: Tensor, sds: Tensor, error: Tensor) -> Tensor:
+        """Normals of mean zero, which the data would know to about `error`."""
+
     def tilt(self, name: str, log_ratio: Tensor) -> None:
         """Multiply the density of what has been drawn."""
+
+
+def _widths(sds: Tensor, error: Tensor) -> Tensor:
+    """The sds of coordinates that are non-centred where the prior rules, and centred elsewhere."""
+    return pt.sqrt(1 + pt.square(sds / error))
 
 
 class ModelSource:
@@ -47,6 +63,14 @@ class ModelSource:
     def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
         return self._add(getattr(pm, prior.name), name, len(scale), **prior.params)
 
+    def contaminated(self, name: str, size: int, share: float, width: float) -> Tensor:
+        parts = [pm.MvNormal.dist(np.zeros(size), chol=sd * np.eye(size)) for sd in (1, width)]
+        return self._add(pm.Mixture, name, size, w=[1 - share, share], comp_dists=parts)
+
+    def scaled(self, name: str, size: int, sds: Tensor, error: float) -> Tensor:
+        widths = _widths(sds, error)
+        return self._add(pm.Normal, name, size, sigma=widths[:, 0]) * sds / widths
+
     def tilt(self, name: str, log_ratio: Tensor) -> None:
         pm.Potential(name, log_ratio.sum())
 
@@ -57,26 +81,92 @@ class ModelSource:
         return kind(name, **params, dims=f"{name}_element")[:, None]
 
 
-class PositionSource:
-    """Reads successive rows of an unconstrained position, and adds up their log density."""
+class _Scoring(ABC):
+    """Takes each variable from somewhere, and keeps its log density."""
 
-    def __init__(self, position: Tensor) -> None:
-        self._position, self._used = position, 0
-        self.log_density = pt.zeros_like(position[0])
+    def __init__(self) -> None:
+        self.terms: dict[str, Tensor] = {}
+
+    @property
+    def stated(self) -> Tensor:
+        """The log density of what the priors are stated for, with no change of coordinates."""
+        return sum(term for name, term in self.terms.items() if not name.endswith(LOCAL))
 
     def normal(self, name: str, size: Tensor) -> Tensor:
-        values = self._next(size)
-        self.log_density -= pt.square(values).sum(axis=0) / 2 + size * LOG_ROOT_TWO_PI
+        values = self._next(name, size)
+        self.terms[name] = -pt.square(values).sum(axis=0) / 2 - size * LOG_ROOT_TWO_PI
         return values
 
     def student(self, name: str, size: Tensor, df: Tensor) -> Tensor:
-        values, power = self._next(size), (df + size) / 2
+        values, power = self._next(name, size), (df + size) / 2
         constant = pt.gammaln(power) - pt.gammaln(df / 2) - size / 2 * pt.log(df * np.pi)
-        self.log_density += constant - power * pt.log1p(pt.square(values).sum(axis=0) / df)
+        self.terms[name] = constant - power * pt.log1p(pt.square(values).sum(axis=0) / df)
         return values
 
     def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
-        values, variable = self._next(scale.shape[0]), prior.tensor()
+        values = self._constrained(self._next(name, scale.shape[0]), scale, prior, spread_power)
+        self.terms[name] = pm.logp(prior.tensor(), values).sum(axis=0)
+        return values
+
+    def contaminated(self, name: str, size: Tensor, share: Tensor, width: Tensor) -> Tensor:
+        values = self._next(name, size)
+        half = pt.square(values).sum(axis=0) / 2
+        narrow, wide = (
+            pt.log1p(-share) - half,
+            pt.log(share) - half / width**2 - size * pt.log(width),
+        )
+        self.terms[name] = wide + pt.softplus(narrow - wide) - size * LOG_ROOT_TWO_PI
+        return values
+
+    def scaled(self, name: str, size: Tensor, sds: Tensor, error: Tensor) -> Tensor:
+        widths = _widths(sds, error)
+        standard = self._next(name, size) / widths
+        self.terms[name] = -(pt.square(standard) / 2 + pt.log(widths) + LOG_ROOT_TWO_PI).sum(axis=0)
+        return standard * sds
+
+    def tilt(self, name: str, log_ratio: Tensor) -> None:
+        self.terms[name] = log_ratio
+
+    @abstractmethod
+    def _next(self, name: str, size: Tensor) -> Tensor: ...
+
+    def _constrained(
+        self, values: Tensor, scale: Tensor, prior: Distribution, spread_power: int
+    ) -> Tensor:
+        return values
+
+
+class TraceSource(_Scoring):
+    """Reads the variables of a PyMC trace, by name."""
+
+    def __init__(self, variables: Callable[[str], np.ndarray], draws: int) -> None:
+        super().__init__()
+        self._variables, self._draws = variables, draws
+
+    def _next(self, name: str, size: Tensor) -> Tensor:
+        return pt.as_tensor(self._variables(name) if size else np.zeros((0, self._draws)))
+
+
+class PositionSource(_Scoring):
+    """Reads successive rows of an unconstrained position."""
+
+    def __init__(self, position: Tensor) -> None:
+        super().__init__()
+        self._position, self._used = position, 0
+        self._log_slope = pt.zeros_like(position[0])
+
+    @property
+    def log_density(self) -> Tensor:
+        return sum(self.terms.values(), self._log_slope)
+
+    def _next(self, name: str, size: Tensor) -> Tensor:
+        start, self._used = self._used, self._used + size
+        return self._position[start : self._used]
+
+    def _constrained(
+        self, values: Tensor, scale: Tensor, prior: Distribution, spread_power: int
+    ) -> Tensor:
+        variable = prior.tensor()
         transform = _default_transform(variable.owner.op, variable)
         if spread_power and isinstance(transform, LogTransform):
             # On the log scale an sd has a long left tail. This scale is linear until near zero.
@@ -85,20 +175,12 @@ class PositionSource:
             log_slope = pt.log(spread_power * sd ** (spread_power - 1) * unit) - pt.softplus(
                 -values
             )
-            self.log_density += log_slope.sum(axis=0)
-            values = sd**spread_power
-        elif transform:
-            self.log_density += transform.log_jac_det(values, *variable.owner.inputs).sum(axis=0)
-            values = transform.backward(values, *variable.owner.inputs)
-        self.log_density += pm.logp(variable, values).sum(axis=0)
-        return values
-
-    def tilt(self, name: str, log_ratio: Tensor) -> None:
-        self.log_density += log_ratio
-
-    def _next(self, size: Tensor) -> Tensor:
-        start, self._used = self._used, self._used + size
-        return self._position[start : self._used]
+            self._log_slope += log_slope.sum(axis=0)
+            return sd**spread_power
+        if transform is None:
+            return values
+        self._log_slope += transform.log_jac_det(values, *variable.owner.inputs).sum(axis=0)
+        return transform.backward(values, *variable.owner.inputs)
 
 
 @dataclass(frozen=True)
@@ -114,6 +196,12 @@ class RandomSource:
 
     def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
         return pt.as_tensor(prior.draw((len(scale), self.draws), self.rng))
+
+    def contaminated(self, name: str, size: int, share: float, width: float) -> Tensor:
+        return self.normal(name, size) * np.where(self.rng.random(self.draws) < share, width, 1)
+
+    def scaled(self, name: str, size: int, sds: Tensor, error: float) -> Tensor:
+        return self.normal(name, size) * sds
 
     def tilt(self, name: str, log_ratio: Tensor) -> None:
         raise TypeError("A tilted prior cannot be drawn from directly.")

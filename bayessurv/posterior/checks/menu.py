@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayessurv.posterior.checks import accuracy, ranking, replication, sampler
+from bayessurv.posterior.checks import accuracy, ranking, replication, sampler, sensitivity
 from bayessurv.posterior.checks.accuracy import Calibration
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.replication import CurveCheck
 from bayessurv.posterior.checks.residuals import Residuals
+from bayessurv.posterior.checks.rootogram import Rootogram, rootogram
+from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.prediction import Seed, Times
 from bayessurv.posterior.state import Posterior
 
@@ -26,8 +28,8 @@ class Checks:
     _posterior: Posterior
 
     def __repr__(self) -> str:
-        names = [name for name in vars(Checks) if not name.startswith("_")]
-        return f"Checks. Ask for {', '.join(names[:-1])} or {names[-1]}."
+        names = ", ".join((*self._posterior.spec.layout.form.checks, "prior_sensitivity"))
+        return f"Checks. Ask for {names} or sampler."
 
     def kaplan_meier(
         self, by: str | None = None, *, replicates: int = 500, random_seed: Seed = 0
@@ -38,16 +40,15 @@ class Checks:
             by: A column whose groups are checked apart. It need not be in the model.
             replicates: The number of simulated data sets, each from one draw.
         """
-        observed = Observed.of(self._posterior, None, "The Kaplan-Meier check")
+        observed = self._observe("kaplan_meier", None, "The Kaplan-Meier check")
         return replication.check(observed, by, replicates, np.random.default_rng(random_seed))
 
     def aalen_johansen(
         self, by: str | None = None, *, replicates: int = 500, random_seed: Seed = 0
     ) -> CurveCheck:
         """The same for each competing cause's cumulative incidence."""
-        observed = Observed.of(self._posterior, None, "The Aalen-Johansen check")
-        if (causes := self._posterior.spec.layout.form.labels) is None:
-            raise ValueError("This model has one cause. Use check.kaplan_meier().")
+        observed = self._observe("aalen_johansen", None, "The Aalen-Johansen check")
+        causes = self._posterior.spec.layout.form.labels
         rng = np.random.default_rng(random_seed)
         return replication.check(observed, by, replicates, rng, causes)
 
@@ -63,7 +64,7 @@ class Checks:
 
         The seed matters only where an event is known to an interval, as in discrete time.
         """
-        observed = Observed.of(self._posterior, newdata, "A residual").of_cause(cause)
+        observed = self._observe("residuals", newdata, "A residual").of_cause(cause)
         return Residuals.of(observed, frailty, np.random.default_rng(random_seed))
 
     def concordance(
@@ -77,7 +78,7 @@ class Checks:
 
         It matches R's `concordance` and Stata's `estat concordance`.
         """
-        observed = Observed.of(self._posterior, newdata, "Concordance").of_cause(cause)
+        observed = self._observe("concordance", newdata, "Concordance").of_cause(cause)
         return ranking.concordance(observed, frailty)
 
     def brier(
@@ -93,7 +94,7 @@ class Checks:
         `no_covariates` is the score of the same data's Kaplan-Meier curve, and `skill` is the
         share of that score which the model removes.
         """
-        observed = Observed.of(self._posterior, newdata, "The Brier score")
+        observed = self._observe("brier", newdata, "The Brier score")
         return accuracy.brier(observed, times, frailty, observed.position_of(cause))
 
     def calibration(
@@ -106,9 +107,31 @@ class Checks:
         cause: object = None,
     ) -> Calibration:
         """The predicted and the observed risk of the event by a time, in groups of like risk."""
-        observed = Observed.of(self._posterior, newdata, "Calibration")
+        observed = self._observe("calibration", newdata, "Calibration")
         return accuracy.calibration(observed, time, groups, frailty, observed.position_of(cause))
+
+    def rootogram(self, *, replicates: int = 500, random_seed: Seed = 0) -> Rootogram:
+        """How often each count occurs, beside its band in data simulated from the posterior."""
+        observed = self._observe("rootogram", None, "A rootogram")
+        return rootogram(observed, replicates, np.random.default_rng(random_seed))
+
+    def prior_sensitivity(self, estimate: Estimate | None = None) -> pd.DataFrame:
+        """How far each parameter moves when the prior, or the likelihood, is slightly strengthened.
+
+        It reweights the draws, with no refit. Above 0.05 is sensitive, and `finding` says to what.
+
+        Args:
+            estimate: A prediction from this fit, to judge in place of the parameters.
+        """
+        return sensitivity.prior_sensitivity(self._posterior, estimate)
 
     def sampler(self) -> sampler.Verdict:
         """Whether the draws can be trusted, in plain words."""
         return sampler.verdict(self._posterior)
+
+    def _observe(self, check: str, newdata: pd.DataFrame | None, purpose: str) -> Observed:
+        if check not in self._posterior.spec.layout.form.checks:
+            raise ValueError(
+                f"{check}() means nothing for this model. {repr(self).partition(' ')[2]}"
+            )
+        return Observed.of(self._posterior, newdata, purpose)

@@ -104,13 +104,9 @@ def check(
     rng: np.random.Generator,
     causes: pd.Index | None = None,
 ) -> CurveCheck:
-    if not isinstance(replicates, int | np.integer) or replicates < 20:
-        raise ValueError(f"replicates must be a whole number from 20 up, not {replicates!r}.")
     observed.require_known_times()
     frame, weights, column = observed.frame, observed.weights, keyword_column("by", by)
-    problem = f"The weight {observed.posterior.spec.layout.weights!r} is not a whole number"
-    remedy = "Whole subjects are simulated, so round it, or use check.calibration()."
-    refuse(weights % 1 != 0, frame.index, problem, remedy)
+    require_whole_weights(observed)
     counted = np.flatnonzero(weights * observed.is_followed)
     require_complete(frame.iloc[counted], [by] if by is not None else [])
     groups = Groups.learn([column] if column else [], frame.iloc[counted])
@@ -119,7 +115,7 @@ def check(
             f"{by!r} makes {len(groups):,} groups, and the limit is {_MOST_GROUPS}. "
             "Group its values in a column of the data, as with pandas.qcut."
         )
-    curves = _row_curves(observed, replicates)
+    curves = replicating_curves(observed, replicates)
     count = 0 if causes is None else len(causes)
     parts = tuple(
         part
@@ -130,8 +126,16 @@ def check(
     return CurveCheck(observed.posterior, groups, parts, observed.origin, causes is not None)
 
 
-def _row_curves(observed: Observed, replicates: int) -> Cohort:
+def require_whole_weights(observed: Observed) -> None:
+    problem = f"The weight {observed.posterior.spec.layout.weights!r} is not a whole number"
+    remedy = "Whole subjects are simulated, so round it, or use another check."
+    refuse(observed.weights % 1 != 0, observed.frame.index, problem, remedy)
+
+
+def replicating_curves(observed: Observed, replicates: int) -> Cohort:
     """At evenly spaced draws, with each cluster's own effect and what a row's past has left."""
+    if not isinstance(replicates, int | np.integer) or replicates < 20:
+        raise ValueError(f"replicates must be a whole number from 20 up, not {replicates!r}.")
     posterior, subjects = observed.posterior, observed.subjects
     draws = np.arange(replicates) * np.prod(posterior.sizes) // replicates
     values = {name: value[:, draws] for name, value in posterior.values.items()}

@@ -70,7 +70,7 @@ class Cohort(Wrapper):
         curves = self.inner
         while isinstance(curves, Wrapper):
             curves = curves.inner
-        at_start = curves.cure_probability()
+        at_start = curves.formula("cure_probability")
         return at_start if self.given is None else np.minimum(at_start * np.exp(self._spent), 1)
 
     def time_at(self, target: np.ndarray) -> np.ndarray:
@@ -117,6 +117,7 @@ class Populations(Curves):
 
     cohorts: tuple[Cohort, ...]
     weights: np.ndarray  # they sum to one
+    tilts: tuple[np.ndarray, np.ndarray] | None = None  # rows' strata; (stratum, draw) factors
 
     @property
     def timeline(self) -> Timeline:
@@ -134,7 +135,8 @@ class Populations(Curves):
         return replace(self, cohorts=tuple(self.cohorts[row] for row in rows))
 
     def at_draws(self, draws: slice) -> Self:
-        return replace(self, cohorts=tuple(cohort.at_draws(draws) for cohort in self.cohorts))
+        tilts = self.tilts and (self.tilts[0], self.tilts[1][:, draws])
+        return replace(self, cohorts=tuple(c.at_draws(draws) for c in self.cohorts), tilts=tilts)
 
     def survival(self, t: np.ndarray) -> np.ndarray:
         return np.minimum(self._reduce(t, Cohort.total_survival, np.add, TIMES_AT_ONCE), 1)
@@ -167,9 +169,16 @@ class Populations(Curves):
         return self._mean(np.zeros((1, 1, 1)), lambda cohort, _: cohort.mean(), depth)
 
     def _mean(self, t: np.ndarray, quantity: "_Quantity", depth: int = 0) -> np.ndarray:
-        return self._reduce(
-            t, lambda part, times, w: w @ quantity(part, times), np.add, max(len(t), depth)
-        )
+        def total(part: Cohort, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            found = quantity(part, times)
+            return weights @ found if weights.ndim == 1 else (weights * found).sum(axis=-2)
+
+        return self._reduce(t, total, np.add, max(len(t), depth))
+
+    def _weights(self, rows: np.ndarray, draws: slice) -> np.ndarray:
+        if self.tilts is None:
+            return self.weights[rows]
+        return self.weights[rows, None] * self.tilts[1][self.tilts[0][rows], draws]
 
     def _log_mean(self, t: np.ndarray, quantity: "_Quantity") -> np.ndarray:
         def log_sum(part: Cohort, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -196,7 +205,7 @@ class Populations(Curves):
             times = times if times.shape[2] == 1 else times[..., run]
             with np.errstate(all="ignore"):
                 sums = (
-                    within(p.at_draws(run), times, self.weights[g])
+                    within(p.at_draws(run), times, self._weights(g, run))
                     for p, g in zip(parts, groups, strict=True)
                 )
                 return reduce(combine, sums)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayessurv.data.groups import Membership
 from bayessurv.graphs import Bound, Tensor, Values, map_numbers
-from bayessurv.hazards.frailty import Frailty
+from bayessurv.hazards.frailty import Frailty, draw_log_gamma
 from bayessurv.posterior.curves.base import Wrapper
 
 # The trapezoid rule converges so fast that halving a step this close leaves an error near 1e-7.
@@ -68,6 +68,13 @@ class MarginalCurves(Wrapper):
         if self._has_closed_form or not self.inner.is_stepwise:
             return super().time_alive(begin, end)
         return self._average(begin, lambda curves: curves.time_alive(begin, end))[1]
+
+    def within_clusters(self, rng: np.random.Generator) -> Any:
+        """The curves with a frailty drawn for each row."""
+        if self.terms[0][0].is_gamma:
+            shape = np.broadcast_to(self._sd**-2, self.shape)
+            return self.inner.shifted(draw_log_gamma(shape, shape, rng)).within_clusters(rng)
+        return self.inner.shifted(self._sd * rng.standard_normal(self.shape))
 
     def among_survivors(self, t: np.ndarray, quantity: Callable[[Any], np.ndarray]) -> np.ndarray:
         return self._average(t, lambda curves: curves.among_survivors(t, quantity))[1]

@@ -72,8 +72,12 @@ class RowCurves(Curves):
         )
         return replace(self, covariates=replace(self.covariates, number=number))
 
-    def cure_probability(self) -> np.ndarray:
-        return self._everywhere("cure_probability", None)
+    def formula(self, name: str) -> np.ndarray:
+        """One of the curve's methods that takes no time."""
+        return self._everywhere(name, None)
+
+    def within_clusters(self, rng: np.random.Generator) -> Self:
+        return self
 
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         t = np.maximum(t, self.hazard.start)
@@ -180,8 +184,9 @@ class PathCurves(Curves):
     def after_events(self, count: int) -> Self:
         return replace(self, rows=self.rows.after_events(count))
 
-    def cure_probability(self) -> np.ndarray:
-        return self.rows.take(self._first).cure_probability()
+    def formula(self, name: str) -> np.ndarray:
+        """At the start of each path."""
+        return self.rows.take(self._first).formula(name)
 
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         at_origin = self._linked.cumulative_hazard(self._origin[None, :, None])

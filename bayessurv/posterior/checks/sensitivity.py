@@ -1,0 +1,57 @@
+"""Which results rest on the prior, by power scaling (Kallioinen and others, 2024)."""
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy.special import softmax
+
+from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
+from bayessurv.posterior.estimate import Estimate
+from bayessurv.posterior.state import Posterior
+
+_THRESHOLD = 0.05
+_POWERS = (0.99, 1.01)
+
+
+def prior_sensitivity(posterior: Posterior, estimate: Estimate | None) -> pd.DataFrame:
+    if posterior.log_prior is None:
+        raise ValueError(
+            "Prior sensitivity needs each draw's prior density, which these draws lack. "
+            "Use model.fit(), or wrap a trace with all of its variables."
+        )
+    if estimate is None:
+        draws, keys = posterior.reported, pd.DataFrame(index=posterior.spec.labels)
+    elif isinstance(estimate, Estimate) and estimate.posterior is posterior:
+        array = estimate.draws.to_numpy()
+        draws = array.reshape(np.prod(posterior.sizes), -1).T
+        keys = estimate.summary().loc[:, :"mean"].drop(columns="mean")
+    else:
+        raise ValueError("Pass a prediction from this fit, such as fit.standardize().rmst(52).")
+
+    varies = np.isfinite(draws).all(axis=1) & (draws != draws[:, :1]).any(axis=1)
+    standard = (draws[varies].T / draws[varies].std(axis=1)).T  # units must not matter
+    table = keys.assign(prior=np.nan, likelihood=np.nan)
+    totals = {"prior": posterior.log_prior, "likelihood": _log_likelihood(posterior)}
+    for name, total in totals.items() if varies.any() else ():
+        table.loc[varies, name] = _sensitivity(standard, total)
+    by_prior, by_data = table["prior"] > _THRESHOLD, table["likelihood"] > _THRESHOLD
+    findings = ["prior and data conflict", "rests on the prior"]
+    return posterior.marked(
+        table.assign(finding=np.select([by_prior & by_data, by_prior], findings, ""))
+    )
+
+
+def _sensitivity(draws: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+    if np.ptp(log_density) == 0:
+        return np.zeros(len(draws))
+    weights = [softmax(array_stats.power_scale_lw(log_density, alpha)) for alpha in _POWERS]
+    lower, upper = (np.broadcast_to(w, draws.shape) for w in weights)
+    return array_stats.power_scale_sense(draws, lower, upper, *_POWERS, chain_axis=None)
+
+
+def _log_likelihood(posterior: Posterior) -> np.ndarray:
+    sampled, conditional = posterior.as_sampled, posterior.likelihood("Prior sensitivity")
+    if (integrated := IntegratedLikelihood.of(conditional)) is None:
+        return conditional.total(sampled.with_effects())
+    values = {k: v for k, v in sampled.values.items() if k != conditional.frailties[0].key}
+    return (integrated.accurate_at(extremes(values), 0.05) or integrated).total(values)
