@@ -41,7 +41,8 @@ def piecewise_causes(
 
 def _frailties(clusters: int, dependence: str) -> pt.TensorVariable:
     if dependence == "shared":
-        loadings = pt.stack([pm.HalfNormal("first", 1), pm.Normal("second", 0, 1)])
+        # With a free sign, a chain can stick where z and the second loading are both mirrored.
+        loadings = pm.HalfNormal("loadings", 1, shape=2)
         return pm.Normal("z", shape=clusters)[:, None] * loadings
     z, rho = (
         pm.Normal("z", shape=(2, clusters)),
