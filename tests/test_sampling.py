@@ -13,8 +13,9 @@ import bayessurv as bsv
 from bayessurv.graphs import tracing
 from bayessurv.inference import hamiltonian, independence, sampling
 from bayessurv.inference.chains import Settings
-from bayessurv.inference.density import Whitening
+from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.diagnostics import Diagnostics
+from bayessurv.inference.proposal import Proposal
 
 from support import density, fit
 
@@ -87,6 +88,20 @@ def test_draws_meet_steins_identities_where_independence_fails(rossi, terms, opt
     products = (positions - positions.mean(axis=1, keepdims=True)) * scores + 1
     zeros = np.vstack([scores, products, products.sum(axis=0)]).reshape(-1, 4, 1000)
     assert (np.abs(zeros.mean(axis=(1, 2))) < 4.5 * array_stats.mcse(zeros, method="mean")).all()
+
+
+def test_a_proposal_follows_the_funnels_of_two_walks():
+    data = simulated(6000).assign(cause=lambda d: d.event * (1 + d.index % 2))
+    model = bsv.CompetingRisks("Surv(time, cause) ~ x", data)
+    target, rng = LogDensity(model._spec.parameters, model._likelihood), np.random.default_rng(0)
+    whitening = sampling.whiten(target)
+    proposal = independence.tune(target, whitening, rng).proposal
+    _, plain = independence.propose(target, whitening, Proposal.standard(target.size), 3000, rng)
+    _, mixed = independence.propose(target, whitening, proposal, 3000, rng)
+    assert independence.efficiency(mixed) > max(0.8, independence.efficiency(plain))
+    # Both estimate the same integral only if each proposal knows its own density.
+    plain, mixed = np.exp(np.array([plain, mixed]) - mixed.max())
+    assert abs(plain.mean() - mixed.mean()) < 4 * np.hypot(stats.sem(plain), stats.sem(mixed))
 
 
 class Cliff:

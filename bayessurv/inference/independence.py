@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
+from bayessurv.inference.funnels import follow_funnels
 from bayessurv.inference.peaks import Straddling
 from bayessurv.inference.proposal import Proposal
 from bayessurv.inference.ridge import follow_ridge
@@ -42,7 +43,13 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
         proposal = follow_ridge(density, whitening) or proposal
     count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
     if density.cost > _CHEAP:
-        stay = _stay(propose(density, whitening, proposal, 512 if has_shelf else 256, rng)[1])
+        pilot = 512 if has_shelf else 256
+        stay = _stay(propose(density, whitening, proposal, pilot, rng)[1])
+        if stay >= 2 and has_one_ridge and (funnels := follow_funnels(density, whitening, rng)):
+            other = _stay(propose(density, whitening, funnels, pilot, rng)[1])
+            # So short a pilot often misses a funnel's neck, which flatters the first proposal.
+            if other < stay * (1 if has_shelf else 1.5):
+                proposal, stay = funnels, other
         # Adapting would cost more steps than it could save, or leave too many of them.
         if stay < max(3, count / 1000) or (density.size > 30 and stay > _MOST_THINNING):
             return Tuned(proposal, stay)

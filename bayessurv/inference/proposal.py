@@ -1,6 +1,7 @@
 """The proposal of the independence sampler: a mixture of multivariate t distributions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -17,15 +18,23 @@ class Component:
     root: np.ndarray  # lower triangular
     df: float
 
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return solve_triangular(self.root, np.eye(len(self.root)), lower=True)
+
     def distances(self, points: np.ndarray) -> np.ndarray:
-        inverse = solve_triangular(self.root, np.eye(len(self.root)), lower=True)
-        return np.square(inverse @ (points - self.centre[:, None])).sum(axis=0)
+        standard = self._inverse @ points
+        standard -= (self._inverse @ self.centre)[:, None]
+        return np.einsum("ij,ij->j", standard, standard)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        return self.log_density_at(self.distances(points))
+
+    def log_density_at(self, distances: np.ndarray) -> np.ndarray:
         size, power = len(self.centre), (self.df + len(self.centre)) / 2
         constant = gammaln(power) - gammaln(self.df / 2) - size / 2 * np.log(self.df * np.pi)
         constant += np.log(self.share) - np.log(np.diag(self.root)).sum()
-        return constant - power * np.log1p(self.distances(points) / self.df)
+        return constant - power * np.log1p(distances / self.df)
 
     def refit(self, points: np.ndarray, weights: np.ndarray) -> "Component":
         """One weighted EM step, held back toward the old shape when few points count."""
@@ -61,13 +70,11 @@ class Proposal:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Independent points, with axes (coordinate, draw), and their log densities."""
+        kinds = [(1 - _DEFENSIVE_SHARE, 1, np.inf), (_DEFENSIVE_SHARE, 1.15, _DEFENSIVE_DF)]
         parts = [
             Component(part.share * share, part.centre, part.root * width, min(part.df, df))
             for part in self.body
-            for share, width, df in [
-                (1 - _DEFENSIVE_SHARE, 1, np.inf),
-                (_DEFENSIVE_SHARE, 1.15, _DEFENSIVE_DF),
-            ]
+            for share, width, df in kinds
         ]
         which = rng.choice(len(parts), count, p=[part.share for part in parts])
         points = rng.standard_normal((len(parts[0].centre), count))
@@ -76,7 +83,9 @@ class Proposal:
             # With a fixed use of random numbers, a rounding error cannot alter every later draw.
             stretch = np.sqrt(part.df / rng.chisquare(part.df, count)[chosen])
             points[:, chosen] = part.centre[:, None] + part.root @ points[:, chosen] * stretch
-        return points, logsumexp([part.log_density(points) for part in parts], axis=0)
+        unwidened = [part.distances(points) for part in self.body]
+        distances = (distance / width**2 for distance in unwidened for _, width, _ in kinds)
+        return points, logsumexp(list(map(Component.log_density_at, parts, distances)), axis=0)
 
     def refit(self, points: np.ndarray, weights: np.ndarray, *, grow: bool) -> "Proposal":
         """Fit the mixture to weighted points, by EM. With `grow`, it gains a component."""
