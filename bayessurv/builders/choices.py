@@ -10,6 +10,7 @@ from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.families import acting_on
 from bayessurv.hazards.family import Family
+from bayessurv.hazards.partial import PartialBaseline
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.proportional import ParametricBaseline
 from bayessurv.hazards.shifted import ShiftedTime
@@ -27,15 +28,20 @@ class Baseline:
 
     choice: str | Family
     cuts: Cuts
+    ties: str
 
     @classmethod
-    def of(cls, baseline: str | Family, cuts: Cuts) -> "Baseline":
+    def of(cls, baseline: str | Family, cuts: Cuts, ties: str) -> "Baseline":
+        check_choice("ties", ties, ("efron", "breslow"))
         if not isinstance(baseline, Family):
-            check_choice("baseline", baseline, [*FLEXIBLE, *acting_on("hazard")])
+            check_choice("baseline", baseline, [*FLEXIBLE, *acting_on("hazard"), "partial"])
             baseline = acting_on("hazard").get(baseline, baseline)
-        if isinstance(baseline, Family) and cuts is not None:
-            raise ValueError(f"The {baseline.name} baseline has no cuts. Leave out cuts=.")
-        return cls(baseline, cuts)
+        choice = cls(baseline, cuts, ties)
+        if cuts is not None and (isinstance(baseline, Family) or baseline not in FLEXIBLE):
+            raise ValueError(f"The {choice} has no cuts. Leave out cuts=.")
+        if ties != "efron" and baseline != "partial":
+            raise ValueError(f'The {choice} takes times as exact. ties= is for baseline="partial".')
+        return choice
 
     def __str__(self) -> str:
         return f"{self.choice.name if isinstance(self.choice, Family) else self.choice} baseline"
@@ -43,6 +49,8 @@ class Baseline:
     def hazard(self, sample: Sample) -> Hazard:
         if isinstance(self.choice, Family):
             return ParametricBaseline(self.choice)
+        if self.choice == "partial":
+            return PartialBaseline(self.ties)
         return FLEXIBLE[self.choice](sample, self.cuts)
 
 

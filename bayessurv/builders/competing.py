@@ -35,6 +35,7 @@ class CompetingRisks(Model):
         dependence: Whether a cluster's frailties for the causes are "correlated", "independent",
             or one "shared" standard normal with a loading for each cause.
         common_baseline: Whether the causes' baselines are constant multiples of one.
+        ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal", or "gamma" for independent frailties.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
@@ -50,6 +51,7 @@ class CompetingRisks(Model):
         censored: int | float | str | None = 0,
         baseline: str | Family = "piecewise",
         cuts: Cuts = None,
+        ties: str = "efron",
         dependence: str = "correlated",
         common_baseline: bool = False,
         frailty_family: str = "lognormal",
@@ -58,7 +60,9 @@ class CompetingRisks(Model):
         id: str | None = None,
         missing: str = "raise",
     ) -> None:
-        choice = Baseline.of(baseline, cuts)
+        choice = Baseline.of(baseline, cuts, ties)
+        if common_baseline and choice.choice == "partial":
+            raise ValueError("A common baseline has to be modelled. Pass another baseline=.")
         (response, right), parts = _parse(formula)
         require_surv(response, "CompetingRisks", "cause")
         require_columns(data, response.columns())

@@ -10,19 +10,23 @@ from bayessurv.data.edges import Cuts
 from bayessurv.data.sample import read_sample
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import frailties_of
+from bayessurv.hazards.varying import TimeVarying
 from bayessurv.priors import Prior
 
 
 class Cox(Model):
     """h(t | x) = h0(t) exp(x b). The coefficients are log hazard ratios.
 
-    It answers the same question as Stata's `stcox` and R's `coxph`, but models the baseline too.
+    It answers the same question as Stata's `stcox` and R's `coxph`, and by default models
+    the baseline too.
 
     Args:
         formula: Such as `"Surv(week, arrest) ~ fin + age + strata(race)"`.
-        baseline: "piecewise", "spline", "weibull", "gompertz" or "exponential".
+        baseline: "piecewise", "spline", "weibull", "gompertz", "exponential", or "partial" for
+            Cox's partial likelihood.
         cuts: For a piecewise or spline baseline, the times that divide follow-up into intervals
             (a, b], or a number of intervals. By default they are quantiles of the event times.
+        ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
@@ -37,15 +41,21 @@ class Cox(Model):
         *,
         baseline: str | Family = "piecewise",
         cuts: Cuts = None,
+        ties: str = "efron",
         frailty_family: str = "lognormal",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
     ) -> None:
-        choice = Baseline.of(baseline, cuts)
+        choice = Baseline.of(baseline, cuts, ties)
         sample = read_sample(formula, data, weights=weights, id=id, missing=missing)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         super().__init__(
-            f"Cox ({choice})", formula, sample, choice.hazard(sample), priors, frailties
+            f"Cox ({choice})",
+            formula,
+            sample,
+            TimeVarying.around(choice.hazard(sample), sample),
+            priors,
+            frailties,
         )

@@ -12,6 +12,7 @@ from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import DURATIONS
 from bayessurv.hazards.frailty import frailties_of
 from bayessurv.hazards.links import LINKS
+from bayessurv.hazards.varying import TimeVarying
 from bayessurv.priors import Prior
 
 
@@ -78,4 +79,6 @@ class DiscreteHazard(Model):
         title = f"Discrete hazard ({hazard.link.name} link, {baseline} baseline)"
         title += f", sampled at {sampling_rate:g}" if sampling_rate else ""
         frailties = frailties_of(sample.encoder.groups, frailty_family)
-        super().__init__(title, formula, sample, hazard, priors, frailties)
+        super().__init__(
+            title, formula, sample, TimeVarying.around(hazard, sample), priors, frailties
+        )

@@ -11,15 +11,16 @@ import xarray as xr
 from bayessurv.builders.pymc_model import Extra, build_pymc
 from bayessurv.builders.resolving import as_mapping, resolve
 from bayessurv.data.sample import Sample
-from bayessurv.errors import IdentificationWarning, warn
+from bayessurv.errors import FormulaError, IdentificationWarning, warn
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
+from bayessurv.hazards.varying import TimeVarying
 from bayessurv.inference.chains import Settings
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.inference.sandwich import Sandwich
-from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.partial import likelihood_of
 from bayessurv.posterior.finishing import LOG_PRIOR, by_draw, finish
 from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.prediction import Seed
@@ -45,11 +46,21 @@ class Model:
         robust: bool = False,
     ) -> None:
         self._sample = sample
-        self._likelihood = CensoredLikelihood(sample, hazard, frailties)
+        encoders = sample.encoder, *sample.encoder.parts.values()
+        if any(encoder.varying for encoder in encoders) and not isinstance(hazard, TimeVarying):
+            raise FormulaError(
+                "tve() works in Cox and DiscreteHazard. Here, split follow-up into (start, stop] "
+                "rows, and let the covariate interact with the period."
+            )
+        self._likelihood = likelihood_of(sample, hazard, frailties)
         self._sandwich = Sandwich.of(self._likelihood) if robust else None
         given = as_mapping(priors)
         spreads = (f.parameter(sample, hazard.predictor_unit(sample), given) for f in frailties)
-        self._defaults = (*hazard.parameters(sample), *spreads)
+        if not (own := hazard.parameters(sample)):
+            raise FormulaError(
+                "The partial likelihood needs a covariate. Use another baseline, or kaplan_meier."
+            )
+        self._defaults = (*own, *spreads)
         spec = Specification(
             title=title,
             formula=formula,
@@ -79,7 +90,7 @@ class Model:
         for parameter in self._spec.reported:
             for text, run in groupby(parameter.describe(), key=lambda pair: pair[1]):
                 labels = [label for label, _ in run]
-                is_long = len(labels) > 2 and parameter.name == "baseline"
+                is_long = len(labels) > 2 and (parameter.role == "baseline" or parameter.smoothing)
                 rows += [
                     (x, text) for x in ([f"{labels[0]} to {labels[-1]}"] if is_long else labels)
                 ]

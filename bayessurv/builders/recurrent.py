@@ -47,8 +47,10 @@ class Recurrent(Model):
         baseline: As for `Cox`.
         cuts: As for `Cox`.
         pool_from: With restricted risk sets, the event whose baseline also serves all later ones.
-            By default, it is the last that at least ten subjects have had.
+            By default, it is the last that at least ten subjects have had, and under the partial
+            likelihood none are pooled.
         robust: Whether to calibrate the draws, if not as described above.
+        ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each subject counts.
@@ -65,6 +67,7 @@ class Recurrent(Model):
         risk_set: str = "unrestricted",
         baseline: str | Family = "piecewise",
         cuts: Cuts = None,
+        ties: str = "efron",
         pool_from: int | None = None,
         robust: bool | None = None,
         frailty_family: str = "lognormal",
@@ -74,20 +77,18 @@ class Recurrent(Model):
     ) -> None:
         _check_choices(id, timescale, risk_set, pool_from)
         check_choice("robust", robust, (None, True, False))
-        choice, form = Baseline.of(baseline, cuts), Repeated(id, timescale == "gap")
+        choice, form = Baseline.of(baseline, cuts, ties), Repeated(id, timescale == "gap")
         sample = _read(formula, data, form, timescale, weights, missing)
         before, _ = past_events(sample.outcome, sample.subjects)
         events = np.trim_zeros(np.bincount(before, sample.weights * sample.outcome.is_event), "b")
         if risk_set == "semi_restricted" or (timescale, risk_set) == ("total", "unrestricted"):
             form = replace(form, marginals=len(events))
             sample = replace(sample, layout=replace(sample.layout, form=form))
-        baselines = {
-            "unrestricted": 1,
-            "semi_restricted": len(events),
-            "restricted": min(
-                pool_from or max(int((events >= _LEAST_EVENTS).sum()), 2), len(events)
-            ),
-        }[risk_set]
+        # A partial likelihood needs no events to hold up a baseline.
+        is_partial, most = choice.choice == "partial", len(events)
+        enough = most + 1 if is_partial else max(int((events >= _LEAST_EVENTS).sum()), 2)
+        restricted = min(pool_from or enough, int(before.max()) + 1 if is_partial else most)
+        baselines = {"unrestricted": 1, "semi_restricted": most, "restricted": restricted}[risk_set]
         hazard = RepeatedEvents(choice.hazard(by_episode(sample, baselines)), baselines)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         if robust is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from bayessurv.data.design import Design, design_columns, refuse_redundant
 from bayessurv.data.expressions import Expression
 from bayessurv.data.formula import RightSide
 from bayessurv.data.groups import Clusters, Membership
+from bayessurv.data.smooths import Smooth, Varying
 from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Tensor, map_numbers
 from bayessurv.graphs.trees import flatten
@@ -30,6 +32,8 @@ class Covariates:
     history: "History | None" = None
     number: Tensor | None = None  # of the repeated event that is waited for, from zero
     parts: dict[str, "Covariates"] = field(default_factory=dict)  # of further predictors
+    smooths: dict[str, Tensor] = field(default_factory=dict)  # bases, by parameter
+    varying: Tensor = None  # the centred columns whose effects change with time
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -97,11 +101,15 @@ class Encoder:
     shape: Design | None
     groups: tuple[Clusters, ...]
     parts: dict[str, "Encoder"] = field(default_factory=dict)
+    smooths: tuple[Smooth, ...] = ()
+    varying: tuple[Varying, ...] = ()
 
     @staticmethod
     def needs(right: RightSide, shape_terms: tuple[str, ...] = ()) -> list[str]:
         expressions = *right.strata, *right.offsets, *(by for g in right.groups for by in g.by)
         terms = *right.terms, *shape_terms, *(term for g in right.groups for term in g.terms)
+        expressions += tuple(term.expression for term in right.smooths)
+        terms += tuple(term.term for term in right.varying)
         return [*design_columns(terms), *(column for e in expressions for column in e.columns)]
 
     @classmethod
@@ -110,25 +118,34 @@ class Encoder:
         right: RightSide,
         shape: tuple[str, ...],
         frame: pd.DataFrame,
+        weights: np.ndarray,
         parts: Mapping[str, RightSide] | None = None,
         described: np.ndarray | None = None,
     ) -> "Encoder":
-        """`described` marks the rows whose covariates the main predictor needs, if not all."""
+        """`described` marks the rows whose covariates the main predictor needs, if not all.
+
+        The `weights` share out each subject among its rows.
+        """
         groups = [Clusters.learn(term, frame) for term in right.groups]
-        main = frame if described is None else frame[described]
+        main, own = (
+            (frame, weights) if described is None else (frame[described], weights[described])
+        )
         return cls(
             Design.learn(right.terms, main),
             right.offsets,
             Grouping.learn(right.strata, main) if right.strata else None,
             Design.learn(shape, main) if shape else None,
             tuple(sorted(groups, key=len)),
-            {name: cls.learn(side, (), frame) for name, side in (parts or {}).items()},
+            {name: cls.learn(side, (), frame, weights) for name, side in (parts or {}).items()},
+            tuple(Smooth.learn(term, main, own) for term in right.smooths),
+            tuple(Varying.learn(term, main, own) for term in right.varying),
         )
 
     @property
     def columns(self) -> list[str]:
         """The columns that every row needs. A row may do without its cluster."""
-        others = *(group.slopes for group in self.groups), *self.parts.values()
+        others: tuple[Any, ...] = *(group.slopes for group in self.groups), *self.parts.values()
+        others += *self.smooths, *self.varying
         users = (self.design, *self.offsets, self.strata, self.shape, *others)
         return list(dict.fromkeys(column for user in users if user for column in user.columns))
 
@@ -159,6 +176,10 @@ class Encoder:
             shape_x=self.shape.matrix(main) if self.shape else None,
             groups=tuple(group.encode(frame, group.key in known) for group in self.groups),
             parts={name: part.encode(frame) for name, part in self.parts.items()},
+            smooths={smooth.name: smooth.matrix(main) for smooth in self.smooths},
+            varying=np.hstack([term.matrix(main) for term in self.varying])
+            if self.varying
+            else None,
         )
 
     def at_zero(self, rows: int) -> Covariates:
@@ -169,11 +190,21 @@ class Encoder:
             shape_x=np.zeros((rows, len(self.shape.labels))) if self.shape else None,
             groups=tuple(group.at_zero(np.zeros(rows)) for group in self.groups),
             parts={name: part.at_zero(rows) for name, part in self.parts.items()},
+            smooths={smooth.name: smooth.at(np.zeros(rows)) for smooth in self.smooths},
+            varying=-np.tile(np.hstack([t.means for t in self.varying]), (rows, 1))
+            if self.varying
+            else None,
         )
 
     def check(self, rows: Covariates) -> None:
         """Refuse terms that these rows cannot tell apart."""
-        refuse_redundant(rows.x, self.design.labels, rows.stratum)
+        # A curve's basis adds up to its covariate, which may repeat another term.
+        trends = [basis.sum(axis=1) for basis in rows.smooths.values()]
+        columns = np.column_stack(
+            [rows.x, *trends, *[np.asarray(rows.varying)] * bool(self.varying)]
+        )
+        curved = *(s.label for s in self.smooths), *(x for t in self.varying for x in t.labels)
+        refuse_redundant(columns, self.design.labels + curved, rows.stratum)
         if self.shape:
             refuse_redundant(np.asarray(rows.shape_x), self.shape.labels, rows.stratum)
         for group, membership in zip(self.groups, rows.groups, strict=True):

@@ -85,16 +85,17 @@ class Design:
         states = self.spec.encoder_state.items()
         return {factor: state["categories"] for factor, (_, state) in states if state}
 
+    def term_columns(self, frame: pd.DataFrame) -> dict[str, list[int]]:
+        return {unmask(str(term)): columns for term, columns in self._terms(frame)}
+
     def lower_order_columns(self, frame: pd.DataFrame) -> list[list[int]]:
         """For each column, those of the simpler terms that use none but its own covariates."""
-        # A restored spec learns which columns each term has only by making them.
-        spec = self.spec if self.spec.structure else self._coded(frame.head(1)).model_spec
         terms = []
-        for position, (term, columns) in enumerate(list(spec.term_indices.items())[1:]):
+        for position, (term, columns) in enumerate(self._terms(frame)):
             nodes = [parse(factor.expr) for factor in term.factors]
             names = {name for node in nodes for name in names_in(node, stateful=True)}
             rank = len(names), len(nodes), sum(len(list(ast.walk(n))) for n in nodes), position
-            terms.append((names, rank, [column - 1 for column in columns]))
+            terms.append((names, rank, columns))
         return [
             [c for others, low, theirs in terms if others <= names and low < rank for c in theirs]
             for names, rank, columns in terms
@@ -107,6 +108,11 @@ class Design:
             remedy = "Correct or drop those rows, or change the term."
             refuse(flagged, frame.index, f"{label!r} is infinite or undefined", remedy)
         return np.ascontiguousarray(matrix)
+
+    def _terms(self, frame: pd.DataFrame) -> list[tuple[Term, list[int]]]:
+        # A restored spec learns which columns each term has only by making them.
+        spec = self.spec if self.spec.structure else self._coded(frame.head(1)).model_spec
+        return [(term, [c - 1 for c in columns]) for term, columns in spec.term_indices.items()][1:]
 
     def _coded(self, frame: pd.DataFrame) -> Any:
         table = _table(self.spec.formula, frame)

@@ -138,3 +138,8 @@ def plain(column: pd.Series) -> pd.Series:
     if kind == "f" or (kind in "iub" and column.hasnans):
         return column.astype("float64")
     return column.astype("int64" if kind in "iu" else bool) if kind in "iub" else column
+
+
+def storable(name: str) -> str:
+    """As the name of a variable in a netCDF file, which bars the slash."""
+    return name.replace("/", "\N{DIVISION SLASH}")

@@ -30,6 +30,7 @@ class Form:
     has_entries: ClassVar[bool] = True  # whether a subject's first row says when it entered
     checks: ClassVar[tuple[str, ...]] = (
         *("kaplan_meier", "residuals", "concordance", "brier", "calibration"),
+        "proportional_hazards",
     )
 
     @property

@@ -2,7 +2,9 @@
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import formulaic
 
@@ -42,11 +44,30 @@ class GroupTerm:
 
 
 @dataclass(frozen=True)
+class SmoothTerm:
+    """`s(x, k=12)`."""
+
+    expression: Expression
+    size: int
+
+
+@dataclass(frozen=True)
+class VaryingTerm:
+    """`tve(x)`, `tve(x, "log")` or `tve(x, [26, 52])`."""
+
+    term: str  # masked, for formulaic
+    form: str
+    steps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class RightSide:
     terms: tuple[str, ...]  # masked, for formulaic
     strata: tuple[Expression, ...]
     offsets: tuple[Expression, ...]
     groups: tuple[GroupTerm, ...] = ()
+    smooths: tuple[SmoothTerm, ...] = ()
+    varying: tuple[VaryingTerm, ...] = ()
 
 
 type Parsed = tuple[Response, RightSide]
@@ -76,10 +97,10 @@ def with_part(formula: str, keyword: str, part: str) -> str:
 
 
 def without_grouping(right: RightSide, name: str) -> RightSide:
-    if right.strata or right.groups:
+    if right.strata or right.groups or right.varying:
         raise FormulaError(
             f"{name} can hold only ordinary covariates. "
-            "Put strata() and group terms in the main formula."
+            "Put strata(), tve() and group terms in the main formula."
         )
     return right
 
@@ -128,7 +149,7 @@ def _response(text: str) -> Response:
 
 def _right_side(text: str) -> RightSide:
     terms: list[str] = []
-    special: dict[str, list[Expression]] = {"strata": [], "offset": []}
+    special: dict[str, list[Any]] = {name: [] for name in _SPECIAL}
     text, groups = _without_groups(text)
     parsed = _formulaic_terms(text)
     if ["1"] not in parsed:
@@ -140,14 +161,69 @@ def _right_side(text: str) -> RightSide:
         calls = [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) in special]
         if calls:
             name = ast.unparse(calls[0].func)
-            if len(nodes) > 1 or calls[0].keywords or not calls[0].args:
+            if len(nodes) > 1 or not calls[0].args:
                 raise FormulaError(f"{name}() takes columns, and cannot be in an interaction.")
-            special[name] += map(Expression.from_node, calls[0].args)
+            special[name] += _SPECIAL[name](calls[0])
         elif factors != ["1"]:
             if not all(names_in(node, stateful=True) for node in nodes):
                 raise FormulaError(f"The term {unmask(':'.join(factors))!r} names no column.")
             terms.append(":".join(f"{{{factor}}}" for factor in factors))
-    return RightSide(tuple(terms), tuple(special["strata"]), tuple(special["offset"]), groups)
+    strata, offsets, smooths, varying = map(tuple, special.values())
+    # A curve holds its covariate's constant slope too.
+    curved = [*(f"{{{s.expression.masked}}}" for s in smooths), *(v.term for v in varying)]
+    if repeated := [unmask(term[1:-1]) for term in curved if curved.count(term) > 1]:
+        raise FormulaError(f"{repeated[0]!r} is in more than one s() or tve() term. Keep one.")
+    plain = tuple(term for term in terms if term not in curved)
+    return RightSide(plain, strata, offsets, groups, smooths, varying)
+
+
+def _columns(call: ast.Call) -> list[Expression]:
+    if call.keywords:
+        raise FormulaError(f"{ast.unparse(call.func)}() takes columns, and no keywords.")
+    return [Expression.from_node(node) for node in call.args]
+
+
+def _smooth(call: ast.Call) -> list[SmoothTerm]:
+    size = _option(call, ("k",), 12)
+    if not isinstance(size, int) or not 3 <= size <= 100:
+        raise FormulaError(
+            "Write s(x) for one column, or s(x, k=20) with from 3 to 100 parameters."
+        )
+    return [SmoothTerm(Expression.from_node(call.args[0]), size)]
+
+
+def _varying(call: ast.Call) -> list[VaryingTerm]:
+    option, term = _option(call, ("form", "steps"), "smooth"), f"{{{ast.unparse(call.args[0])}}}"
+    steps = list(option) if isinstance(option, list | tuple) else [option]
+    if names_in(call.args[0], stateful=True):
+        if option in ("smooth", "log"):
+            return [VaryingTerm(term, option, ())]
+        are_times = all(isinstance(step, int | float) and step > 0 for step in steps)
+        if steps and are_times and steps == sorted(set(steps)):
+            return [VaryingTerm(term, "steps", tuple(map(float, steps)))]
+    raise FormulaError(
+        'Write tve(x) for a smooth curve, tve(x, "log") for b1 + b2 log t, or tve(x, [26, 52]) for '
+        "steps at increasing times."
+    )
+
+
+def _option(call: ast.Call, keywords: tuple[str, ...], default: object) -> Any:
+    """The one constant that may follow a term's column, or None if it is anything else."""
+    given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    if len(given) > 1 or any(keyword.arg not in keywords for keyword in call.keywords):
+        return None
+    try:
+        return ast.literal_eval(given[0]) if given else default
+    except (ValueError, TypeError):
+        return None
+
+
+_SPECIAL: dict[str, Callable[[ast.Call], list[Any]]] = {
+    "strata": _columns,
+    "offset": _columns,
+    "s": _smooth,
+    "tve": _varying,
+}
 
 
 def _without_groups(text: str) -> tuple[str, tuple[GroupTerm, ...]]:

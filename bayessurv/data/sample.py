@@ -209,7 +209,9 @@ def read_sample(
         )
     if not counts @ (outcome.midpoint - outcome.entry):
         raise DataError(f"Every time in {response.columns()[0]!r} is zero. Check that column.")
-    encoder = Encoder.learn(right, shape_terms, frame, parts, form.described(outcome))
+    codes, spans = records.subjects.codes, (outcome.exit - outcome.entry).clip(1e-300)
+    shares = counts * spans / np.bincount(codes, spans)[codes]
+    encoder = Encoder.learn(right, shape_terms, frame, shares, parts, form.described(outcome))
     sample = records.encoded(Layout(response, weights, id, form=form), encoder)
     sample.check_terms()
     return sample

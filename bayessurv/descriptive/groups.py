@@ -55,9 +55,10 @@ def members(codes: np.ndarray) -> list[np.ndarray]:
 
 def group_terms(right: RightSide) -> list[Expression]:
     """`a + b`, `a:b`, `a * b` and `C(a) + b` all mean each combination of a and b."""
-    if right.offsets or right.groups:
+    if right.offsets or right.groups or right.smooths or right.varying:
         raise FormulaError(
-            "The right side names groups here, as in ~ sex + arm. Take out offset() and (1 | g)."
+            "The right side names groups here, as in ~ sex + arm. "
+            "Take out s(), tve(), offset() and (1 | g)."
         )
     expressions = []
     for factor in (factor for term in right.terms for factor in term[1:-1].split("}:{")):

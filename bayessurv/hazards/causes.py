@@ -82,7 +82,8 @@ class CompetingHazards(ProportionalHazard):
         found: list[Parameter] = []
         for cause, (label, parameters) in enumerate(zip(self.causes, apart, strict=True)):
             for parameter in parameters:
-                if not self.is_common or parameter.name in (*predictor.SLOPES, "Intercept"):
+                own = "beta", "Intercept", *samples[cause].covariates.smooths
+                if not self.is_common or parameter.name in own:
                     found.append(parameter.within(label))
                 elif cause == 0:
                     anchors = tuple(Scoped(anchor, label) for anchor in parameter.anchors)
@@ -110,6 +111,14 @@ class CompetingHazards(ProportionalHazard):
             return self.hazards[0].describe()
         pairs = zip(self.causes, self.hazards, strict=True)
         return (f"Cause {label}. {line}" for label, hazard in pairs for line in hazard.describe())
+
+    @property
+    def ties(self) -> str | None:
+        return self.hazards[0].ties
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        return self.hazards[0].predictions
 
     @property
     def extras(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,12 @@ class Curve(ABC):
         return None
 
 
+def numbered_stratum(rows: Covariates, baselines: int, xp: Any = np) -> Tensor:
+    first = xp.zeros(rows.x.shape[:1], "int64")
+    number = first if rows.number is None else xp.minimum(rows.number, baselines - 1)
+    return number if rows.stratum is None else rows.stratum * baselines + number
+
+
 class Hazard(ABC):
     """A regression model for the event time. Subclasses are frozen dataclasses."""
 
@@ -72,6 +79,25 @@ class Hazard(ABC):
     def predictions(self) -> tuple[str, ...]:
         """The methods of a prediction that mean something."""
         return TIME_PREDICTIONS
+
+    @property
+    def ties(self) -> str | None:
+        """How a partial likelihood treats tied times. It is None if the baseline is modelled."""
+        return None
+
+    @property
+    def baselines(self) -> int:
+        """How many each stratum has, one for each of a subject's first events."""
+        return 1
+
+    def stratum(self, rows: Covariates, xp: Any = np) -> Tensor:
+        """Which baseline each row has. `xp` is NumPy or PyTensor."""
+        return numbered_stratum(rows, self.baselines, xp)
+
+    @property
+    def changes(self) -> np.ndarray:
+        """The times at which an effect changes."""
+        return np.empty(0)
 
     @property
     def extras(self) -> tuple[str, ...]:

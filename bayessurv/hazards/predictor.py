@@ -7,15 +7,16 @@ import pytensor.tensor as pt
 
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
+from bayessurv.data.smooths import Smooth
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards.family import Family, FamilyCurve
 from bayessurv.hazards.slopes import slope_prior
+from bayessurv.priors import random_walk
 from bayessurv.priors.parameters import Parameter
-from bayessurv.priors.plans import Anchor
+from bayessurv.priors.plans import Anchor, Smoothing
 
 # The sd of a default prior on the log scale. It allows a ratio of up to 130 either way.
 WEAK = 2.5
-SLOPES = ("beta",)
 AT_CENTRE = "at the mean of the covariates"
 
 
@@ -41,6 +42,7 @@ def linear_predictor(values: Values, rows: Covariates, shift: Tensor | None = No
     terms = [pt.dot(rows.x, values["beta"]) if "beta" in values else pt.zeros((rows.x.shape[0], 1))]
     if "Intercept" in values:
         terms.append(by_stratum(values["Intercept"], rows))
+    terms += [pt.dot(basis, values[name]) for name, basis in rows.smooths.items()]
     if rows.offset is not None:
         terms.append(rows.offset[:, None])
     terms += [group.effect(values[group.key]) for group in rows.groups if group.key in values]
@@ -75,9 +77,18 @@ def stratified(sample: Sample, *labels: str) -> tuple[str, ...]:
 
 def slopes(sample: Sample, scale: float = WEAK) -> tuple[Parameter, ...]:
     design, columns = sample.encoder.design, sample.covariates.x
+    curves = tuple(_smooth(smooth, scale) for smooth in sample.encoder.smooths)
     if not design.labels:
-        return ()
-    return (slope_prior("beta", design.labels, design, columns, sample, scale),)
+        return curves
+    return slope_prior("beta", design.labels, design, columns, sample, scale), *curves
+
+
+def _smooth(smooth: Smooth, scale: float) -> Parameter:
+    """The curve's slope takes a random walk, so the data say how far it is from a line."""
+    size = len(smooth.means)
+    labels = tuple(f"{smooth.label}[{k + 1}]" for k in range(size))
+    walk = Smoothing(random_walk(scale / 5, 2), np.zeros(size, np.int64), np.linspace(0, 1, size))
+    return Parameter.normal(smooth.name, labels, 0.0, scale, smoothing=walk)
 
 
 def intercepts(

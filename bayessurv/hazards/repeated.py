@@ -12,7 +12,7 @@ from bayessurv.data.covariates import Covariates
 from bayessurv.data.expressions import Expression
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values
-from bayessurv.hazards.curve import TIME_PREDICTIONS, Curve, Hazard, Level
+from bayessurv.hazards.curve import Curve, Hazard, Level, numbered_stratum
 from bayessurv.hazards.proportional import ProportionalHazard
 from bayessurv.priors.parameters import Parameter
 
@@ -24,7 +24,7 @@ def by_episode(sample: Sample, baselines: int) -> Sample:
     covariates = sample.covariates.take(rows)
     if baselines > 1:
         numbered = replace(covariates, number=episodes.number)
-        covariates = replace(covariates, stratum=_stratum(numbered, baselines, np))
+        covariates = replace(covariates, stratum=numbered_stratum(numbered, baselines))
         encoder = replace(encoder, strata=_numbered(encoder.strata, baselines))
     return replace(
         sample,
@@ -44,23 +44,24 @@ def _numbered(strata: Grouping | None, baselines: int) -> Grouping:
     return Grouping(expressions, pd.MultiIndex.from_tuples(product))
 
 
-def _stratum(rows: Covariates, baselines: int, xp: Tensor) -> Tensor:
-    """`xp` is NumPy or PyTensor."""
-    first = xp.zeros(rows.x.shape[:1], "int64")
-    number = first if rows.number is None else xp.minimum(rows.number, baselines - 1)
-    return number if rows.stratum is None else rows.stratum * baselines + number
-
-
 @dataclass(frozen=True)
 class RepeatedEvents(ProportionalHazard):
     """The curve is that of each row's numbered event: by default, the first."""
 
     inner: Hazard
-    baselines: int  # the last one serves all later events too
+    count: int  # of baselines. The last one serves all later events too
+
+    @property
+    def baselines(self) -> int:
+        return self.count
+
+    @property
+    def ties(self) -> str | None:
+        return self.inner.ties
 
     def curve(self, values: Values, rows: Covariates, shift: Tensor | None = None) -> Curve:
         if self.baselines > 1:
-            rows = replace(rows, stratum=_stratum(rows, self.baselines, pt))
+            rows = replace(rows, stratum=self.stratum(rows, pt))
         return self.inner.curve(values, rows, shift)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
@@ -82,7 +83,7 @@ class RepeatedEvents(ProportionalHazard):
     @property
     def predictions(self) -> tuple[str, ...]:
         # A cohort's count of first events would be mistaken for its count of all events.
-        return "expected_count", *(name for name in TIME_PREDICTIONS if name != "events")
+        return "expected_count", *(name for name in self.inner.predictions if name != "events")
 
     def shares_baseline(self, values: Values, rows: Covariates) -> bool:
         is_one_number = rows.number is None or np.ptp(rows.number) == 0

@@ -87,7 +87,7 @@ class Linearizer:
 
     def __init__(self, likelihood: CensoredLikelihood) -> None:
         self._sample, self._frailties = likelihood.sample, likelihood.frailties
-        self._extras = likelihood.hazard.extras
+        self._extras, self._curvature = likelihood.hazard.extras, likelihood.curvature
         self._unit = likelihood.hazard.predictor_unit(self._sample)
         self._scores = Bound(_row_scores, likelihood.whole())
 
@@ -100,13 +100,13 @@ class Linearizer:
         extra = np.tile(np.append(np.zeros(steps.shape[1]), nudge), (rows, 1))
         origin, moves = steps[:, 0], steps[:, 1:] - steps[:, :1]
         sizes, pilots = np.linalg.norm(moves, axis=1), []
-        for scores in self._scores(values | dict.fromkeys(self._extras, extra)):
+        for cause, scores in enumerate(self._scores(values | dict.fromkeys(self._extras, extra))):
             drift = (
                 (scores[:, 1:-1] - scores[:, :1])
                 @ np.linalg.pinv(moves / sizes[:, None], 1e-14)
                 / sizes
             )
-            curvature = (scores[:, 0] - scores[:, -1]) / nudge
+            curvature = self._curvature(cause, scores[:, 0], (scores[:, 0] - scores[:, -1]) / nudge)
             pilots.append(_Pilot(scores[:, 0], curvature, drift, origin, current))
         return tuple(
             self._plan(position, pilots, tuple(fixed)) for position in range(len(self._frailties))

@@ -18,7 +18,7 @@ def explicit_density(
 ) -> tuple[LogDensity, Whitening]:
     """Alternate between the effects' coordinates and the peak of the other parameters in them."""
     spreads = {frailty.spread for frailty in likelihood.frailties}
-    without = CensoredLikelihood(likelihood.sample, likelihood.hazard)
+    without = likelihood.without_frailty()
     fixed = LogDensity(tuple(p for p in parameters if p.name not in spreads), without)
     plain = find_peaks(fixed, tolerance=0.1)[0].whitening
     start = mode.start(priors := LogDensity(parameters, likelihood))

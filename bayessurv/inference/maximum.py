@@ -93,7 +93,7 @@ def maximize(
     if marginal is None:
         raise FormulaError(
             "A maximum needs the frailty integrated out, which is exact only for a single (1 | g) "
-            "term whose subjects stay in one cluster. Use fit()."
+            "term whose subjects stay in one cluster, and a modelled baseline. Use fit()."
         )
     density = LogDensity(parameters, marginal, with_prior=False)
     with one_blas_thread():
@@ -144,7 +144,7 @@ def maximize(
         estimates[order],
         covariance,
         peak.log_density,
-        likelihood.sample.fingerprint,
+        f"{likelihood.sample.fingerprint} {likelihood.risk_set_key}",
         bool(likelihood.frailties),
         robust,
         is_likelihood,

@@ -40,7 +40,9 @@ class Sandwich:
         if (integrated := IntegratedLikelihood.of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
-                "out. Keep a single (1 | g) term, whose subjects stay in one cluster."
+                "out. "
+                "Keep a single (1 | g) term whose subjects stay in one cluster, and model the "
+                "baseline."
             )
         is_counted = np.bincount(integrated.row_units, sample.weights) > 0
         return cls(

@@ -35,6 +35,8 @@ class CensoredBlock:
 class CensoredLikelihood(Likelihood):
     """Its units are the subjects."""
 
+    is_separable = True  # whether a subject's terms are the probability of its own outcome
+
     def __init__(self, sample: Sample, hazard: Hazard, frailties: tuple[Frailty, ...] = ()) -> None:
         hazard.check(sample)
         self.sample, self.hazard, self.frailties = sample, hazard, frailties
@@ -53,6 +55,18 @@ class CensoredLikelihood(Likelihood):
     def cells_per_row(self) -> int:
         cells = (len(need.rows) * getattr(need.formula, "nodes", 1) for need in self.needs)
         return max(max(cells) // len(self.row_units), 1)
+
+    @property
+    def risk_set_key(self) -> str:
+        """Beside the outcomes, what two likelihoods must share to be compared."""
+        return ""
+
+    def without_frailty(self) -> "CensoredLikelihood":
+        return type(self)(self.sample, self.hazard)
+
+    def curvature(self, cause: int, scores: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        """In each row's own predictor, given what was `measured` by moving all of them at once."""
+        return measured
 
     def block(self, rows: np.ndarray) -> CensoredBlock:
         return self.block_by(rows, self.row_units[rows] - self.row_units[rows[0]])

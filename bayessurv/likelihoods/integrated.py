@@ -43,7 +43,7 @@ class IntegratedLikelihood(Likelihood):
     @classmethod
     def of(cls, conditional: CensoredLikelihood) -> "IntegratedLikelihood | None":
         """None unless the only frailty is one `(1 | g)` term, which no subject changes."""
-        if len(conditional.frailties) != 1:
+        if len(conditional.frailties) != 1 or not conditional.is_separable:
             return None
         (frailty,) = conditional.frailties
         if frailty.clusters.slopes or (frailty.rank > _MOST_RANK and not frailty.is_gamma):

@@ -93,3 +93,16 @@ def _error_bars(ax: Axes, bars: np.ndarray, colour: str, label: str) -> None:
     """The rows of `bars` are x, y and the two bounds of y."""
     x, y, lower, upper = bars
     ax.errorbar(x, y, np.abs([y - lower, upper - y]), fmt="o", color=colour, ms=5, label=label)
+
+
+def plot_schoenfeld(
+    times: np.ndarray, residuals: np.ndarray, bars: np.ndarray, slope: float, name: str, ax: Axes
+) -> Axes:
+    """The rows of `bars` are the groups' times, their means, and the two bounds."""
+    centres, means, lower, upper = bars
+    faint = min(0.5, 4 / np.sqrt(len(times)))
+    ax.scatter(times, residuals, s=6, color=_GREY, alpha=faint, lw=0, rasterized=len(times) > 2000)
+    ax.axhline(slope, color=_GREY, ls="--", lw=1)
+    ax.errorbar(centres, means, [means - lower, upper - means], fmt="o-", color=COLOURS[0], ms=3.5)
+    ax.set(xlabel="Time", ylabel=literal(f"b(t) for {name}"))
+    return ax

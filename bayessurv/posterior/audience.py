@@ -86,7 +86,7 @@ def from_covariates(
     options: Options,
     paths: Paths | None = None,
 ) -> Audience:
-    spec, values = posterior.spec, posterior.parameters
+    spec, values = posterior.spec, posterior.parameters | posterior.baselines
     if "extra" in posterior.values:
         if rows.position is None:
             raise DataError("The extra term is known only for the fitted rows. Use predict().")

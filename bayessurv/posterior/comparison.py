@@ -71,6 +71,11 @@ def compare(fits: "Mapping[str, Fit]", cluster: str | None = None) -> pd.DataFra
 def _units(posterior: Posterior, cluster: str | None) -> _Units:
     if posterior.is_prior:
         raise ValueError("Cross-validation needs a posterior, not prior draws. Use model.fit().")
+    if not posterior.likelihood("Cross-validation").is_separable:
+        raise ValueError(
+            "A partial likelihood gives no probability to a subject's outcome, so it cannot be "
+            "cross-validated. Use another baseline, or mle().aic."
+        )
     sample = posterior.sample("Cross-validation")
     frame, weights, periods = sample.frame, sample.weights, sample.layout.periods
     if keyword_column("cluster", cluster) is None:

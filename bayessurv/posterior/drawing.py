@@ -85,17 +85,15 @@ def _scale(scenarios: pd.DataFrame) -> tuple[str, np.ndarray] | None:
     return None
 
 
-def _null(estimate: "Estimate") -> float | None:
-    return None if estimate.reference is None else float(estimate.name.endswith("ratio"))
-
-
 def _draw_curves(estimate: "Estimate", bands: Bands, ax: Axes | None) -> Axes:
     periods = estimate.posterior.spec.layout.periods if estimate.posterior else None
-    xlabel, points = "Share who have had the event", False
+    xlabel, points = str(getattr(estimate.axis, "name", "")), False
+    if estimate.name.startswith("quantile"):
+        xlabel = "Share who have had the event"
     if _is_over_time(estimate):
         xlabel = "Time ahead" if estimate.clock == "ahead" else "Time"
         points = _is_discrete(periods, bands.times)
-    ylabel, null = sentence(estimate.name), _null(estimate)
+    ylabel, null = sentence(estimate.name), estimate.null
     ylim: tuple[float, float | None] | None = None
     if estimate.name == "survival":
         ylim = -0.02, 1.02
@@ -136,7 +134,7 @@ def _draw_rows(estimate: "Estimate", bands: Bands, ax: Axes | None) -> Axes:
         xlabel += " (time ahead)"
     rows, is_crowd = np.arange(len(bands.labels)), len(bands.labels) > MOST_NAMED
     block = _block(bands, _ranked(bands, rows) if is_crowd else rows)
-    ax = plot_intervals([block], xlabel, ax, null=_null(estimate))
+    ax = plot_intervals([block], xlabel, ax, null=estimate.null)
     if is_crowd:
         ax.set_ylabel(f"{len(rows):,} rows, in order of their means")
     return ax

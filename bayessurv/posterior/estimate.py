@@ -49,6 +49,7 @@ class Estimate:
     clock: str = "origin"
     posterior: Posterior | None = None
     reference: int | None = None  # of a contrast: the position of the row that it compares with
+    null: float | None = None  # the value that means no effect
     causes: pd.Index | None = None  # with these, `compute` gives every cause at each time in turn
 
     def __len__(self) -> int:
@@ -134,6 +135,7 @@ class Estimate:
             extrapolated=beyond,
             horizon=None,
             reference=int(position[0]),
+            null=float(kind == "ratio"),
         )
 
     def cause(self, label: object) -> "Estimate":

@@ -12,7 +12,7 @@ from arviz_stats.utils import ELPDData
 from bayessurv.errors import check_choice
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.posterior import carrying, comparison, heterogeneity, requests, saving, views
+from bayessurv.posterior import carrying, comparison, heterogeneity, requests, saving, shapes, views
 from bayessurv.posterior.audience import Options
 from bayessurv.posterior.checks import Checks
 from bayessurv.posterior.estimate import Estimate
@@ -88,7 +88,7 @@ class Fit:
         """
         effects = list(self._spec.hazard.slope_effects(self._posterior.values))
         if not effects:
-            raise ValueError("The model has no covariates, so it has no effects. See summary().")
+            raise ValueError("The model has no constant slopes. See summary(), smooth() or tve().")
         if kind is not None:
             check_choice("kind", kind, dict.fromkeys(effect[1] for effect in effects))
         terms = {parameter.name: parameter.labels for parameter in self._spec.parameters}
@@ -99,6 +99,19 @@ class Fit:
             tables.append(pd.DataFrame(columns | summarize(draws, ci_prob), index=labels))
             shown.add(name)
         return self._posterior.marked(pd.concat(tables))
+
+    def smooth(self, term: str | None = None, at: shapes.Points = None) -> Estimate:
+        """The curve g of an `s(x)` term on the predictor's scale, less its mean over the data.
+
+        Args:
+            term: Such as "age", "s(age)" or "cure ~ s(age)", if there are several.
+            at: The covariate's values. By default they span the data.
+        """
+        return shapes.smooth(self._posterior, term, at)
+
+    def tve(self, term: str | None = None, times: shapes.Points = None) -> Estimate:
+        """The effect of a `tve(x)` term over time, as the ratio that `effects()` would show."""
+        return shapes.effect_over_time(self._posterior, term, times)
 
     def frailties(self, group: str | None = None, effect: str | None = None) -> Estimate:
         """Each cluster's effect on the linear predictor, for all group terms or for one."""

@@ -8,7 +8,6 @@ from bayessurv.errors import FormulaError, check_choice
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.inference.evidence import log_evidence
 from bayessurv.inference.maximum import maximize
-from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.state import Posterior
@@ -80,7 +79,7 @@ def evidence_for_frailty(posterior: Posterior, rng: np.random.Generator) -> pd.S
             "no extra one. Fit the model without the term, and use bsv.compare."
         )
     sample, hazard, priors = likelihood.sample, likelihood.hazard, posterior.spec.parameters
-    without = CensoredLikelihood(sample, hazard)
+    without = likelihood.without_frailty()
     log_ratio = log_evidence(priors, likelihood, rng)
     log_ratio -= log_evidence(tuple(p for p in priors if p.name != spread), without, rng)
     plain = hazard.parameters(sample)

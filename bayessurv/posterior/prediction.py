@@ -250,6 +250,10 @@ class Prediction:
         return self._posterior.spec.hazard
 
     @property
+    def _breaks(self) -> int:
+        return len(self._audiences[0].cohort.take(np.zeros(1, np.int64)).inner.breaks)
+
+    @property
     def _menu(self) -> str:
         *others, last = self._hazard.predictions
         return f"Ask for {', '.join(others)} or {last}."
@@ -329,7 +333,7 @@ class Prediction:
     def _ahead(self, name: str, times: Times, quantity: Ahead, keep: bool = True) -> Estimate:
         """A quantity that builds up, cell by cell, from `given`."""
         is_exact = self._hazard.is_stepwise and self._hazard.causes
-        depth = len(self._hazard.breaks) + (0 if is_exact else MOST_CELLS)
+        depth = self._breaks + (0 if is_exact else MOST_CELLS)
         estimate = self._over_time(
             name, times, lambda c, t: c.expect(quantity, t, depth), keep, bool(self._hazard.causes)
         )
@@ -367,7 +371,7 @@ class Prediction:
         is_reduced = rows is not None or isinstance(self._curves, Populations)
         # Areas and quantiles hold a number for each break in the hazard, or a search's brackets.
         is_plain = axis is not None and extrapolated is not None
-        depth = 1 if is_plain else max(len(self._hazard.breaks), 4)
+        depth = 1 if is_plain else max(self._breaks, 4)
         causes = self._posterior.spec.layout.form.labels if by_cause else None
         return Estimate(
             name=name,

@@ -19,6 +19,7 @@ from bayessurv.data.periods import Periods
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.data.selected import Selected
+from bayessurv.data.smooths import Smooth, Varying
 from bayessurv.data.untimed import Binary, Counted, Subsampled
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.cause_frailty import CauseFrailty
@@ -32,6 +33,7 @@ from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import Frailty, Reported
 from bayessurv.hazards.levels import LevelBelief
 from bayessurv.hazards.links import LINKS, Link
+from bayessurv.hazards.partial import PartialBaseline
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import MeanEffect
 from bayessurv.hazards.proportional import LogHazardAt, ParametricBaseline
@@ -40,6 +42,7 @@ from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.hazards.selection import SelectionHazard
 from bayessurv.hazards.shifted import ShiftedTime
 from bayessurv.hazards.spline import SplineBaseline
+from bayessurv.hazards.varying import TimeVarying
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.withholding import Withheld
@@ -98,8 +101,10 @@ RECORDS = (
     Record.of("response", Response, "kind arguments"),
     Record.of("periods", Periods, "edges closed is_numbered"),
     Record.of("expression", Expression, "text:masked", _expression),
-    Record.of("encoder", Encoder, "design offsets strata shape groups parts"),
+    Record.of("encoder", Encoder, "design offsets strata shape groups parts smooths varying"),
     Record.of("design", Design, "terms labels kinds levels transforms", Design.restore),
+    Record.of("smooth", Smooth, "expression knots sd means"),
+    Record.of("varying", Varying, "design form steps means"),
     Record.of("grouping", Grouping, "expressions levels"),
     Record.of("withheld_grouping", Withheld, "expressions", Withheld.of),
     Record.of("clusters", Clusters, "grouping intercept slopes"),
@@ -114,8 +119,10 @@ RECORDS = (
     Record.of("discrete_time", DiscreteTime, "link edges basis duration periods"),
     Record.of("competing_hazards", CompetingHazards, "hazards labels is_common cause"),
     Record.of("cure_hazard", CureHazard, "latency kind end"),
-    Record.of("repeated_events", RepeatedEvents, "inner baselines"),
+    Record.of("repeated_events", RepeatedEvents, "inner baselines:count"),
     Record.of("selection_hazard", SelectionHazard, "duration"),
+    Record.of("partial_baseline", PartialBaseline, "method"),
+    Record.of("time_varying", TimeVarying, "inner edges names bases times"),
     Record.of("counts", Counts, "is_overdispersed zeros"),
     Record.of("logit", Logit, "enrichment"),
     Record.of("enrichment", Enrichment, "share prevalence"),

@@ -16,6 +16,7 @@ from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.likelihoods.partial import PartialLikelihood
 from bayessurv.posterior.finishing import CAUTIONS, LOG_PRIOR, UNCALIBRATED
 from bayessurv.posterior.specification import Specification, stack_draws
 
@@ -123,6 +124,16 @@ class Posterior:
                 )
             self._effects[frailty.key] = integrated.draw_effects(self.values, self.seed(frailty))
         return self._effects[frailty.key]
+
+    @cached_property
+    def baselines(self) -> Values:
+        """Draws of any baseline that the model leaves out, given each draw of the rest."""
+        if not self.spec.hazard.ties:
+            return {}
+        likelihood = self.likelihood("Under a partial likelihood, a prediction")
+        assert isinstance(likelihood, PartialLikelihood)
+        seed = zlib.crc32(np.ascontiguousarray(self.reported).data)
+        return likelihood.draw_baselines(self.with_effects(), seed)
 
     def with_effects(self) -> Values:
         """All that the subjects' own likelihoods depend on."""

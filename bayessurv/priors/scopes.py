@@ -6,11 +6,12 @@ Within its scope, a parameter goes by its plain name, so any hazard can serve as
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bayessurv.data.expressions import storable
 from bayessurv.graphs import Tensor, Values
 
 
 def scoped_name(name: str, scope: str) -> str:
-    return f"{name}({scope.replace('/', '\N{DIVISION SLASH}')})"  # netCDF bars the slash
+    return f"{name}({storable(scope)})"
 
 
 def own_values(values: Values, scope: str) -> Values:

@@ -11,7 +11,7 @@ from bayessurv.data.columns import Grouping
 from bayessurv.data.rereading import reread
 from bayessurv.data.sample import Records
 from bayessurv.errors import DataError
-from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.partial import likelihood_of
 from bayessurv.posterior.fit import Fit
 from bayessurv.posterior.records import CODEC
 from bayessurv.posterior.saving import DIGEST, digest
@@ -59,7 +59,7 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
             draws.update(_prior_effects(spec, posterior))
     # The draws are for the saved coding, whatever order of levels these data would suggest.
     sample = records.encoded(spec.layout, spec.encoder)
-    return Fit(spec, idata, CensoredLikelihood(sample, spec.hazard, spec.frailties), diagnostics)
+    return Fit(spec, idata, likelihood_of(sample, spec.hazard, spec.frailties), diagnostics)
 
 
 def _read(spec: Specification, data: pd.DataFrame) -> Records:

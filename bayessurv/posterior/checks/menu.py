@@ -8,6 +8,7 @@ import pandas as pd
 from bayessurv.posterior.checks import accuracy, ranking, replication, sampler, sensitivity
 from bayessurv.posterior.checks.accuracy import Calibration
 from bayessurv.posterior.checks.observed import Observed
+from bayessurv.posterior.checks.proportionality import Proportionality, proportionality
 from bayessurv.posterior.checks.replication import CurveCheck
 from bayessurv.posterior.checks.residuals import Residuals
 from bayessurv.posterior.checks.rootogram import Rootogram, rootogram
@@ -109,6 +110,11 @@ class Checks:
         """The predicted and the observed risk of the event by a time, in groups of like risk."""
         observed = self._observe("calibration", newdata, "Calibration")
         return accuracy.calibration(observed, time, groups, frailty, observed.position_of(cause))
+
+    def proportional_hazards(self, *, cause: object = None) -> Proportionality:
+        """For each term, the scaled Schoenfeld residuals and their trend, as from R's `cox.zph`."""
+        observed = self._observe("proportional_hazards", None, "The proportional-hazards check")
+        return proportionality(observed.of_cause(cause))
 
     def rootogram(self, *, replicates: int = 500, random_seed: Seed = 0) -> Rootogram:
         """How often each count occurs, beside its band in data simulated from the posterior."""

@@ -58,7 +58,7 @@ class CauseCurves(Curves):
 
     @cached_property
     def breaks(self) -> np.ndarray:
-        return np.sort(np.concatenate([curves.breaks for curves in self.causes]), axis=0)
+        return np.unique(np.sort(np.concatenate([c.breaks for c in self.causes]), axis=0), axis=0)
 
     @property
     def is_stepwise(self) -> bool:

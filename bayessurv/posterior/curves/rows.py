@@ -12,6 +12,7 @@ from bayessurv.data.runs import expand_runs
 from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Bound, Tensor, Values
 from bayessurv.hazards.curve import Hazard
+from bayessurv.hazards.partial import drawn_breaks
 from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.posterior.curves.base import Curves, Timeline
 
@@ -42,7 +43,7 @@ class RowCurves(Curves):
 
     @property
     def breaks(self) -> np.ndarray:
-        return self.hazard.breaks[:, None, None]
+        return np.union1d(self.hazard.breaks, drawn_breaks(self.values))[:, None, None]
 
     @property
     def is_stepwise(self) -> bool:
