@@ -64,6 +64,9 @@ def main() -> None:
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name in sys.argv[1:] or JOBS:
         ours, our_rate = measure(name, "bayessurv", once=False)
+        if JOBS[name].baseline is None:
+            print(f"| {JOBS[name].title} | {ours} | |", flush=True)
+            continue
         theirs, their_rate = measure(name, "baseline", once=JOBS[name].baseline_is_slow)
         print(f"| {JOBS[name].title} | {ours} | **{our_rate / their_rate:.1f}** |")
         print(f"| | {theirs} | |", flush=True)

@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import selection
 from competing import piecewise_causes, simulate_causes
+from cox import partial_likelihood
 from cure import simulate_cure, weibull_mixture
 from recurrent import andersen_gill, simulate_repeats
 
@@ -28,7 +29,7 @@ class Job:
     title: str
     data: Callable[[], pd.DataFrame]
     ours: Callable[[pd.DataFrame], Model]
-    baseline: Callable[[pd.DataFrame], pm.Model]
+    baseline: Callable[[pd.DataFrame], pm.Model] | None
     baseline_is_slow: bool = False  # it is then timed once, after a warm-up on a few rows
 
 
@@ -37,7 +38,7 @@ def at_two_sizes(
     title: str,
     simulate: Callable[..., pd.DataFrame],
     ours: Callable[[pd.DataFrame], Model],
-    baseline: Callable[[pd.DataFrame, list[str]], pm.Model],
+    baseline: Callable[[pd.DataFrame, list[str]], pm.Model] | None,
     large: int = 50_000,
 ) -> dict[str, Job]:
     return {
@@ -45,11 +46,20 @@ def at_two_sizes(
             f"{title}, {rows:,} rows",
             partial(simulate, rows, seed=2027),
             ours,
-            lambda data: baseline(data, FEW),
+            baseline and (lambda data: baseline(data, FEW)),
             baseline_is_slow=size == "large",
         )
         for size, rows in (("small", 500), ("large", large))
     }
+
+
+def curved(name: str, title: str, term: str) -> dict[str, Job]:
+    formula = f"Surv(time, event) ~ {term} + x1 + x2"
+
+    def simulate(rows: int, seed: int) -> pd.DataFrame:
+        return baselines.simulate(rows, 3, seed).assign(arm=lambda data: 1 * (data.x0 > 0))
+
+    return at_two_sizes(name, title, simulate, lambda data: bsv.Cox(formula, data), None, 100_000)
 
 
 def frail_causes(dependence: str) -> Job:
@@ -124,4 +134,20 @@ JOBS = {
         lambda data: bsv.Selection(selection.FORMULA, data, selection=selection.SELECTION),
         lambda data, _: selection.heckman(data),
     ),
+    **at_two_sizes(
+        "partial",
+        "Partial likelihood, 10 covariates",
+        lambda rows, seed: baselines.simulate(rows, 10, seed),
+        lambda data: bsv.Cox(SIMULATED, data, baseline="partial"),
+        lambda data, _: partial_likelihood(data, X),
+        large=100_000,
+    ),
+    "piecewise-large": Job(
+        "Piecewise Cox, 10 covariates, 100,000 rows",
+        lambda: baselines.simulate(100_000, 10, seed=2027),
+        lambda data: bsv.Cox(SIMULATED, data),
+        None,
+    ),
+    **curved("tve", "Cox with a smooth `tve` of a binary covariate", "tve(arm)"),
+    **curved("smooth", "Cox with `s(x)`", "s(x0)"),
 }

@@ -1,6 +1,6 @@
 """What can be predicted, for rows or for populations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, cast
@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import frequencies, keyword_column, require_complete
-from bayessurv.data.edges import edge_labels
-from bayessurv.data.outcome import times as read_times
 from bayessurv.data.repeated import Repeated
 from bayessurv.errors import DataError, listing
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.posterior import forecast
 from bayessurv.posterior.audience import Audience, Options
+from bayessurv.posterior.clock import CONSTANT, Clock, Times
 from bayessurv.posterior.curves.causes import CauseCurves, draw_cause
 from bayessurv.posterior.curves.cohort import Ahead, Cohort, Populations
 from bayessurv.posterior.curves.counting import counter
@@ -24,14 +23,8 @@ from bayessurv.posterior.curves.grids import MOST_CELLS
 from bayessurv.posterior.estimate import Estimate, remembered
 from bayessurv.posterior.state import Posterior
 
-type Times = float | Sequence[float] | np.ndarray
 type Seed = int | np.random.Generator | None
 type _Curves = Cohort | Populations
-
-_CONSTANT = (
-    "predict with constant_hazard=True, to take the hazard as constant within each period and "
-    "after the last."
-)
 
 
 def _if_offered[Method: Callable[..., Estimate]](method: Method) -> Method:
@@ -94,22 +87,22 @@ class Prediction:
             )
 
         def hazard(curves: _Curves, t: np.ndarray) -> np.ndarray:
-            if (period := self._period(curves, t)) is None:
+            if (period := self._clock.period(curves, t)) is None:
                 return np.exp(curves.log_hazard(t))
             return -np.expm1(np.subtract(*map(curves.cumulative_hazard, period)))
 
-        return self._of_period(self._over_time("hazard", times, hazard))
+        return self._clock.of_period(self._over_time("hazard", times, hazard))
 
     @_if_offered
     def density(self, times: Times) -> Estimate:
         """The density of the event time. In discrete time, the probability of the period."""
 
         def density(curves: _Curves, t: np.ndarray) -> np.ndarray:
-            if (period := self._period(curves, t)) is None:
+            if (period := self._clock.period(curves, t)) is None:
                 return np.exp(curves.log_hazard(t) - curves.cumulative_hazard(t))
             return np.subtract(*map(curves.survival, period))
 
-        return self._of_period(self._over_time("density", times, density))
+        return self._clock.of_period(self._over_time("density", times, density))
 
     @_if_offered
     def rmst(self, horizon: Times) -> Estimate:
@@ -148,7 +141,7 @@ class Prediction:
         """The mean event time. It always rests on the model's tail, so consider `rmst`."""
         if self._posterior.spec.layout.periods and not self._options.constant_hazard:
             raise ValueError(
-                f"A mean needs the hazard after the last period. Use rmst(), or {_CONSTANT}"
+                f"A mean needs the hazard after the last period. Use rmst(), or {CONSTANT}"
             )
         return self._estimate(
             "mean time", lambda rows: self._curves.take(rows).mean(), None, np.True_
@@ -197,7 +190,7 @@ class Prediction:
                 f"Several rows have the same {id!r}, and each would count as a subject. "
                 f"Predict with id={id!r}, or keep one row for each subject."
             )
-        asked, groups, labels = self._times(times), [], []
+        asked, groups, labels = self._clock.times(times), [], []
         for scenario, one in zip(self._rows.index, self._audiences, strict=False):
             prefix = [str(scenario)] if isinstance(self._curves, Populations) else []
             counts = row_weights(self._posterior, one.frame)
@@ -210,7 +203,7 @@ class Prediction:
             totals = [forecast.count_events(*groups[row], asked, [entropy, row]) for row in rows]
             return np.stack(totals, axis=1)
 
-        beyond = np.array([asked + cohort.offset.max() > self._last for cohort, _ in groups])
+        beyond = np.array([asked + cohort.offset.max() > self._clock.last for cohort, _ in groups])
         axis = pd.Index(asked, name="time")
         return self._estimate("events", count, axis, beyond, pd.DataFrame(index=labels))
 
@@ -259,52 +252,10 @@ class Prediction:
         return f"Ask for {', '.join(others)} or {last}."
 
     @property
-    def _last(self) -> float:
-        return self._posterior.spec.follow_up * (1 + 1e-12)
-
-    @property
-    def _offsets(self) -> np.ndarray:
-        """Each result's `given`, if time counts from it. A population has its latest."""
-        offset = self._curves.offset
-        return offset.max(keepdims=True)[0] if isinstance(self._curves, Populations) else offset[0]
-
-    def _times(self, times: Times) -> np.ndarray:
-        if np.ndim(times) > 1 or not np.size(times):
-            raise ValueError("Give one time, or a list of times.")
-        asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
-        periods = self._posterior.spec.layout.periods
-        if periods and not self._options.constant_hazard:
-            given = self._audiences[0].cohort.given
-            needed = np.add.outer(asked, np.unique(self._curves.offset))
-            needed = np.unique(np.append(needed, [] if given is None else given))
-            needed = periods.snapped(needed)
-            if len(stray := needed[(needed > periods.edges[0]) & ~np.isin(needed, periods.edges)]):
-                named = listing(f"{time:g}" for time in stray)
-                raise DataError(
-                    f"A discrete-time model knows nothing of the time {named}. "
-                    f"Use {listing(edge_labels(periods.edges), 15)}, or {_CONSTANT}"
-                )
-        return asked
-
-    def _period(self, curves: _Curves, t: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The edges, on the user's clock, of the period that holds each time."""
-        periods = self._posterior.spec.layout.periods
-        if periods is None:
-            return None
-        start, stop = (edge - curves.offset for edge in periods.around(t + curves.offset))
-        if isinstance(curves, Populations):
-            if not (np.allclose(start, start[:, :1]) and np.allclose(stop, stop[:, :1])):
-                raise ValueError("These rows are in periods of different lengths. Use survival().")
-            return start[:, :1], stop[:, :1]
-        return start, stop
-
-    def _of_period(self, estimate: Estimate) -> Estimate:
-        """The period that opens at the last cut lies beyond it."""
-        periods = self._posterior.spec.layout.periods
-        if periods is None:
-            return estimate
-        start, _ = periods.around(np.asarray(estimate.axis) + self._offsets)
-        return replace(estimate, extrapolated=start >= self._posterior.spec.follow_up)
+    def _clock(self) -> Clock:
+        return Clock(
+            self._posterior.spec, self._curves, self._audiences[0].cohort.given, self._options
+        )
 
     def _untimed(self, name: str, formula: str) -> Estimate:
         def compute(rows: np.ndarray) -> np.ndarray:
@@ -349,13 +300,13 @@ class Prediction:
         by_cause: bool = False,
     ) -> Estimate:
         """With `by_cause`, the quantity has a first axis of causes."""
-        asked = self._times(times)
+        asked = self._clock.times(times)
 
         def compute(rows: np.ndarray) -> np.ndarray:
             found = quantity(self._curves.take(rows), asked[:, None, None])
             return found.swapaxes(0, 1).reshape(-1, *found.shape[2:]) if by_cause else found
 
-        axis, beyond = pd.Index(asked, name="time"), asked + self._offsets > self._last
+        axis, beyond = pd.Index(asked, name="time"), asked + self._clock.offsets > self._clock.last
         return self._estimate(name, compute, axis if keep else None, beyond, by_cause=by_cause)
 
     def _estimate(
@@ -381,7 +332,7 @@ class Prediction:
             sizes=self._posterior.sizes,
             cells=None if is_reduced else self._curves.cells * depth,
             extrapolated=extrapolated,
-            horizon=self._last - self._offsets if extrapolated is None else None,
+            horizon=self._clock.last - self._clock.offsets if extrapolated is None else None,
             frailty=self.frailty,
             clock=self._options.clock,
             posterior=self._posterior,

@@ -27,10 +27,10 @@ from bayessurv.posterior.checks.empirical import (
 )
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.tiles import posterior_mean
+from bayessurv.posterior.clock import Times
 from bayessurv.posterior.curves.causes import CauseCurves
 from bayessurv.posterior.curves.cohort import Cohort
 from bayessurv.posterior.curves.grids import MOST_CELLS
-from bayessurv.posterior.prediction import Times
 from bayessurv.posterior.state import Posterior
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ from bayessurv.posterior.checks.proportionality import Proportionality, proporti
 from bayessurv.posterior.checks.replication import CurveCheck
 from bayessurv.posterior.checks.residuals import Residuals
 from bayessurv.posterior.checks.rootogram import Rootogram, rootogram
+from bayessurv.posterior.clock import Times
 from bayessurv.posterior.estimate import Estimate
-from bayessurv.posterior.prediction import Seed, Times
+from bayessurv.posterior.prediction import Seed
 from bayessurv.posterior.state import Posterior
 
 
