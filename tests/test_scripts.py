@@ -6,23 +6,20 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    "models",
-    "priors",
-    "frailty",
-    "predictions",
-    "checks",
-    "plots",
-    "saving",
-    "descriptive",
-    "competing",
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text() and page.name != "fitting.md"  # test_pymc.py runs that one
 ]
-PAGES += ["cure", "recurrent", "selection"]
+
+
+def skip_without_data(code, request):
+    if set(re.findall(r'datasets\.load\("(\w+)"', code)) - {"rossi"}:
+        request.getfixturevalue("dataset")
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.stem)
 def test_each_model_script_runs(script, request, tmp_path, monkeypatch, capsys):
-    if set(re.findall(r'datasets\.load\("(\w+)"', script.read_text())) - {"rossi"}:
-        request.getfixturevalue("dataset")
+    skip_without_data(script.read_text(), request)
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script))
     printed = capsys.readouterr().out
@@ -30,11 +27,10 @@ def test_each_model_script_runs(script, request, tmp_path, monkeypatch, capsys):
     assert all((tmp_path / name).stat().st_size for name in re.findall(r"Wrote (\S+)", printed))
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
 def test_the_manuals_samples_run(page, request, tmp_path, monkeypatch):
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    if "guatemala" in "".join(samples):
-        request.getfixturevalue("dataset")
+    samples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    skip_without_data("".join(samples), request)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(samples), names)

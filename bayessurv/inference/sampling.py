@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from tqdm import tqdm
 
-from bayessurv.errors import DataError, check_choice, listing, warn
+from bayessurv.errors import DataError, check_choice, listing
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import explicit, hamiltonian, independence, mode, nuts
@@ -19,6 +19,8 @@ from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.priors.parameters import Parameter
 
+# In a run's record: what is wrong with the draws, where the usual diagnostics cannot tell.
+FAULT = "fault"
 # How far quadrature may move the log density of one part of the posterior against another.
 _QUADRATURE_ERROR = 0.02
 _CHEAP_QUADRATURE = 1000  # cells per log density
@@ -64,10 +66,11 @@ def _check_peaks(draws: Draws) -> None:
         return
     positions = draws.chains.positions.reshape(draws.density.size, -1)
     if isinstance(draws.whitening, Straddling) and draws.whitening.is_slighted(positions):
-        labels = listing(repr(p.name) for p in draws.density.parameters if p.restarts)
-        warn(
-            f"The posterior has several peaks in {labels}, and the draws do not cover them in "
-            "proportion. Try another family, or a prior that rules out all but one peak."
+        parameters = (p for p in draws.density.parameters if p.restarts or p.borrowed)
+        draws.chains.record[FAULT] = (
+            f"The posterior has several peaks in {listing(x for p in parameters for x in p.labels)}, "
+            "and the draws do not cover them in proportion. Try another family, or a prior that "
+            "rules out all but one peak."
         )
 
 

@@ -170,6 +170,10 @@ def _risk_sets(estimate: "Estimate", has_curves: bool) -> RiskSets:
         raise ValueError("at_risk= goes under a curve over time. Ask for two or more times.")
     if estimate.clock == "ahead":
         raise ValueError('at_risk= counts on the data\'s own clock, so it needs clock="origin".')
+    if not (estimate.posterior.spec.layout.form.ends_at_event or "count" in estimate.name):
+        raise ValueError(
+            "With repeated events, at_risk= counts those followed, under expected_count()."
+        )
     return RiskSets.of(estimate.posterior.sample("at_risk="), estimate.rows)
 
 

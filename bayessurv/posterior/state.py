@@ -13,6 +13,7 @@ from bayessurv.errors import DataError
 from bayessurv.graphs import Values
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.inference.diagnostics import Diagnostics
+from bayessurv.inference.sampling import FAULT
 from bayessurv.likelihoods.blocks import count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
@@ -34,6 +35,7 @@ class Posterior:
     cautions: tuple[str, ...] = ()
     uncalibrated: Values | None = None
     log_prior: np.ndarray | None = None
+    fault: str | None = None
     _effects: Values = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -59,6 +61,7 @@ class Posterior:
             tuple(draws.attrs.get(CAUTIONS, "").splitlines()),
             None if sampled is None else spec.from_dataset(sampled.to_dataset()),
             _log_prior(idata, draws),
+            draws.attrs.get(FAULT),
         )
         if diagnostics is not None:
             in_order = replace(diagnostics, table=diagnostics.table.loc[spec.labels])
@@ -85,7 +88,7 @@ class Posterior:
 
     @cached_property
     def warning(self) -> str | None:
-        return None if self.is_prior else self.diagnostics.warning
+        return None if self.is_prior else self.diagnostics.warning or self.fault
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put any warning where it shows whenever the table does."""

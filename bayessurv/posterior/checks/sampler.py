@@ -20,7 +20,7 @@ def verdict(posterior: Posterior) -> Verdict:
     r_hat = diagnostics.table["r_hat"]
     ess = diagnostics.table[["ess_bulk", "ess_tail"]].min(axis=1)
     lines = [
-        diagnostics.warning or "The draws pass every check of the sampler.",
+        posterior.warning or "The draws pass every check of the sampler.",
         f"Draws: {chains} x {draws:,}, of which {diagnostics.divergences:,} diverged.",
     ]
     if r_hat.notna().any():
@@ -34,5 +34,5 @@ def verdict(posterior: Posterior) -> Verdict:
             f"{ess.idxmin()}. At least {LEAST_ESS_PER_CHAIN * chains:,} are needed."
         )
     text = Verdict("\n".join([*lines, "This says nothing of whether the model fits the data."]))
-    text.passed = not diagnostics.problems
+    text.passed = not posterior.warning
     return text
