@@ -73,7 +73,8 @@ class RepeatedEvents(ProportionalHazard):
         self.inner.check(episodes)
 
     def level(self, sample: Sample, scope: str) -> Level:
-        return self.inner, by_episode(sample, self.baselines)
+        # By episode, a subject would count in the average once for each of its events.
+        return self.inner, by_episode(sample, self.baselines) if self.baselines > 1 else sample
 
     def describe(self) -> Iterator[str]:
         yield from self.inner.describe()
