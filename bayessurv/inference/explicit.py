@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.effects import Linearizer
-from bayessurv.inference.peaks import find_peaks
+from bayessurv.inference.peaks import by_component, find_peaks, straddle
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.priors.parameters import Parameter
 
@@ -48,4 +48,6 @@ def widened(density: LogDensity, whitening: Whitening) -> Whitening:
     begin = Whitening(
         np.pad(whitening.centre, (0, extra)), block_diag(whitening.axes, np.eye(extra))
     )
-    return mode.find_peak(density.leading(size), tolerance=0.5, begin=begin).whitening
+    return straddle(
+        by_component(density, lambda part: [mode.find_peak(part.leading(size), 0.5, begin)])
+    )

@@ -1,6 +1,6 @@
 """Log densities with several peaks: along a parameter's `restarts`, or under a mixture prior."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,9 +23,25 @@ class Straddling(Whitening):
     proposal: Proposal  # with a component at each peak
     masses: np.ndarray  # their shares of the posterior, by Laplace's approximation
 
+    def jump(self, u: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each point mapped from one random peak's frame to another's, and the log Jacobian."""
+        body, size = self.proposal.body, len(self.centre)
+        origins = rng.integers(len(body), size=u.shape[1])
+        ends = (origins + rng.integers(1, len(body), size=u.shape[1])) % len(body)
+        moved = u.copy()
+        for number, part in enumerate(body):
+            own = u[:size, origins == number] - part.centre[:, None]
+            moved[:size, origins == number] = solve_triangular(part.root, own, lower=True)
+        for number, part in enumerate(body):
+            standard = moved[:size, ends == number]
+            moved[:size, ends == number] = part.centre[:, None] + part.root @ standard
+        volumes = np.array([np.log(np.diag(part.root)).sum() for part in body])
+        return moved, volumes[ends] - volumes[origins]
+
     def is_slighted(self, positions: np.ndarray) -> bool:
         """Whether a sizeable peak has far fewer of these draws than its share."""
-        u = solve_triangular(self.axes, (positions.T - self.centre).T, lower=True)
+        leading = positions[: len(self.centre)]
+        u = solve_triangular(self.axes, (leading.T - self.centre).T, lower=True)
         nearest = np.argmax([part.log_density(u) for part in self.proposal.body], axis=0)
         shares = np.bincount(nearest, minlength=len(self.masses)) / len(nearest)
         return bool(np.any((self.masses > 0.02) & (shares < self.masses / 2)))
@@ -33,9 +49,22 @@ class Straddling(Whitening):
 
 def find_peaks(density: LogDensity, tolerance: float) -> list[mode.Peak]:
     """The distinct peaks, the highest first."""
-    for joint in joints_of(density.parameters):
-        if isinstance(joint, Carried) and joint.robust is not None and 0 < joint.robust < 1:
-            return _by_component(density, joint, tolerance)
+    return by_component(density, lambda part: _along_restarts(part, tolerance))
+
+
+def by_component(
+    density: LogDensity, search: Callable[[LogDensity], list[mode.Peak]]
+) -> list[mode.Peak]:
+    """Each component's own peaks, since the vague one may be only a shoulder of the whole."""
+    peaks = [
+        replace(peak, log_density=peak.log_density + log_share)
+        for log_share, part in _components(density)
+        for peak in search(part)
+    ]
+    return sorted(peaks, key=lambda peak: -peak.log_density)
+
+
+def _along_restarts(density: LogDensity, tolerance: float) -> list[mode.Peak]:
     peaks = [first := mode.find_peak(density, tolerance)]
     for begin in _restarts(density, first.whitening):
         found = mode.find_peak(density, tolerance, begin)
@@ -63,9 +92,13 @@ def straddle(peaks: list[mode.Peak]) -> Whitening:
     return Straddling(centre, axes, Proposal(tuple(body)), masses)
 
 
-def _by_component(density: LogDensity, joint: Carried, tolerance: float) -> list[mode.Peak]:
-    """Each component's own peak, since the vague one may be only a shoulder of the whole."""
-    peaks, robust = [], float(joint.robust or 0)
+def _components(density: LogDensity) -> Iterator[tuple[float, LogDensity]]:
+    """The log share and the density under each part of a mixture prior, or else the whole."""
+    mixtures = (j for j in joints_of(density.parameters) if isinstance(j, Carried))
+    if (joint := next((j for j in mixtures if 0 < (j.robust or 0) < 1), None)) is None:
+        yield 0.0, density
+        return
+    robust = float(joint.robust or 0)
     for share, width in ((1 - robust, 1.0), (robust, joint.width)):
         alone = replace(joint, robust=1.0, width=width)
         parameters = tuple(
@@ -77,9 +110,8 @@ def _by_component(density: LogDensity, joint: Carried, tolerance: float) -> list
             )
             for p in density.parameters
         )
-        found = find_peaks(density.with_parameters(parameters), tolerance)
-        peaks += [replace(peak, log_density=peak.log_density + np.log(share)) for peak in found]
-    return sorted(peaks, key=lambda peak: -peak.log_density)
+        for log_share, part in _components(density.with_parameters(parameters)):
+            yield log_share + np.log(share), part
 
 
 def _are_apart(one: mode.Peak, other: mode.Peak) -> bool:
