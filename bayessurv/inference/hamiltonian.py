@@ -12,6 +12,7 @@ from tqdm import tqdm
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.metric import Metric
+from bayessurv.inference.peaks import Straddling
 
 _OVERHEAD = 300_000  # cells that take as long as the Python around one batch of gradients
 _DIVERGENT = 1000.0  # an error in energy, as in NUTS
@@ -113,10 +114,21 @@ class _Walkers:
                 has_diverged |= ~(errors <= _DIVERGENT)
         errors[has_diverged] = np.inf
         accepted = errors < rng.standard_exponential(self.count)
+        self._accept(accepted, u, height, gradient)
+        if isinstance(self._whitening, Straddling):  # trajectories seldom cross between peaks
+            u, log_jacobian = self._whitening.jump(self.u, rng)
+            height, gradient = self._evaluate(u)
+            with np.errstate(invalid="ignore"):
+                loss = self.height - height - log_jacobian
+            self._accept(loss < rng.standard_exponential(self.count), u, height, gradient)
+        return errors
+
+    def _accept(
+        self, accepted: np.ndarray, u: np.ndarray, height: np.ndarray, gradient: np.ndarray
+    ) -> None:
         self.u = np.where(accepted, u, self.u)
         self.height = np.where(accepted, height, self.height)
         self.gradient = np.where(accepted, gradient, self.gradient)
-        return errors
 
     def regroup(self, is_stuck: np.ndarray) -> None:
         """Put the stuck walkers where others are. This is valid only in warm-up."""
