@@ -8,6 +8,7 @@ import numpy as np
 from bayessurv.data.sample import Sample
 from bayessurv.errors import listing
 from bayessurv.hazards import predictor
+from bayessurv.hazards.cure import CureHazard
 from bayessurv.hazards.levels import LevelBelief
 from bayessurv.posterior.carrying import meanings
 from bayessurv.posterior.specification import Specification
@@ -22,7 +23,10 @@ _LEVELS = ("Intercept", "baseline")
 def as_mapping(priors: Mapping[str, Prior] | Sparse | None) -> dict[str, Prior]:
     if isinstance(priors, Sparse):
         return {_SLOPES: priors}
-    if not isinstance(priors, Mapping | None):
+    values = priors.values() if isinstance(priors, Mapping) else [priors]
+    if any(hasattr(value, "_carried") for value in values):
+        raise ValueError("To use an earlier fit as a prior, pass it to bsv.priors.from_fit().")
+    if not isinstance(priors, Mapping | None) or not all(isinstance(k, str) for k in priors or ()):
         raise ValueError('priors= takes priors by summary label, as in {"age": prior}.')
     return dict(priors or {})
 
@@ -34,17 +38,25 @@ def resolve(spec: Specification, sample: Sample, given: dict[str, Prior]) -> tup
         if isinstance(prior, Belief) and prior.kind != "ratio" and key != prior.kind:
             parameters = _with_belief(spec, sample, parameters, key, prior)
             del priors[key]
+    for label, prior in priors.items():
+        if isinstance(prior, Earlier) and label in prior and label not in spec.labels:
+            raise ValueError(
+                f"The earlier fit has {label!r}, but this model has no such parameter. Name the "
+                "ones to carry in from_fit(terms=...)."
+            )
     require_labels(parameters, priors)
-    joints: dict[Earlier | Sparse, list[str]] = {}
+    scopes = {label: p.scope for p in parameters for label in p.labels}
+    joints: dict[tuple[Earlier | Sparse, str], list[str]] = {}
     for label, prior in priors.items():
         if isinstance(prior, Earlier | Sparse):
-            joints.setdefault(prior, []).append(label)
+            scope = scopes.get(label, "") if isinstance(prior, Sparse) else ""
+            joints.setdefault((prior, scope), []).append(label)
         elif isinstance(prior, Belief) and prior.kind == "ratio":
             _require_ratio(spec, label)
     parameters = apply_priors(
         parameters, {k: p for k, p in priors.items() if not isinstance(p, Earlier | Sparse)}
     )
-    for number, (prior, labels) in enumerate(joints.items()):
+    for number, ((prior, _), labels) in enumerate(joints.items()):
         labels = sorted(labels, key=lambda x: spec.labels.index(x) if x in spec.labels else -1)
         if isinstance(prior, Earlier):
             joint: Joint = _carried(f"earlier_{number}", prior, labels, spec)
@@ -73,11 +85,15 @@ def _with_slopes_named(spec: Specification, priors: dict[str, Prior]) -> dict[st
     return named
 
 
+def _a(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
 def _require_ratio(spec: Specification, label: str) -> None:
     kind = meanings(spec).get(label, ("set of parameters", ""))[0]
     if not kind.endswith(" ratio"):
         raise ValueError(
-            f"ratio() is for a slope that is the log of a ratio, and {label!r} is a {kind}. "
+            f"ratio() is for a slope that is the log of a ratio, and {label!r} is {_a(kind)}. "
             "Use bsv.priors.dist."
         )
 
@@ -97,7 +113,9 @@ def _with_belief(
             and (found := spec.hazard.level(sample, p.scope))
             and (found[0] is None) == (belief.kind == "prevalence")
         ]
-        remedy = f"Key it by {listing(map(repr, fitting))}." if fitting else "This model has none."
+        remedy = "This model has none that can take it, so use bsv.priors.dist"
+        remedy += ", or RareEvent(prevalence=...)." if belief.kind == "prevalence" else "."
+        remedy = f"Key it by {listing(map(repr, fitting))}." if fitting else remedy
         raise ValueError(f"{belief.kind}() is for {wanted}, and {key!r} is not one. {remedy}")
     moved = min(levels, key=lambda p: _LEVELS.index(p.role))
     if moved.belief:
@@ -105,12 +123,26 @@ def _with_belief(
     hazard, own = level
     if hazard is not None and belief.time is not None and belief.time <= hazard.start:
         raise ValueError(f"Survival is one until {hazard.start:g}, so give {belief} a later time.")
+    end = spec.hazard.end if isinstance(spec.hazard, CureHazard) and hazard else None
+    if end is not None and (belief.time or belief.upper) > end:
+        raise ValueError(
+            f"With this latency, none of the uncured outlast the last event, at {end:g}, but "
+            f"{belief} says that some do. Give an earlier time, or a parametric latency."
+        )
     # The level is solved for last, given the rest of its own predictor and curve.
     rest = [p for p in parameters if p is not moved]
     place = max((k + 1 for k, p in enumerate(rest) if p.scope == scope and not p.bounds), default=0)
     place = max(place, [p is moved for p in parameters].index(True))
-    moved = replace(moved, belief=LevelBelief.of(belief, hazard, scope, own))
+    placement = LevelBelief.of(belief, hazard, scope, own)
+    moved = replace(moved, belief=placement, note=_subject(spec, placement))
     return *rest[:place], moved, *rest[place:]
+
+
+def _subject(spec: Specification, level: LevelBelief) -> str:
+    is_uncured = level.hazard is not None and isinstance(spec.hazard, CureHazard)
+    text = f"for {'an uncured' if is_uncured else 'a'} subject with average covariates"
+    text += " in a typical cluster" * bool(spec.frailties)
+    return text + ", if no other cause acted" * bool(spec.hazard.causes)
 
 
 def _carried(name: str, earlier: Earlier, labels: list[str], spec: Specification) -> Carried:
@@ -121,13 +153,14 @@ def _carried(name: str, earlier: Earlier, labels: list[str], spec: Specification
         (was, was_coded), (now, coded) = earlier.meanings[earlier.labels.index(label)], here[label]
         if was != now:
             raise ValueError(
-                f"In the earlier fit {label!r} is a {was}, and here it is a {now}. Those scales "
-                "differ, so fit the earlier data with this kind of model."
+                f"In the earlier fit {label!r} is {_a(was)}, and here it is {_a(now)}. Those "
+                "scales differ, so fit the earlier data with this kind of model."
             )
         if was_coded != coded:
             raise ValueError(
                 f"{label!r} was coded as {was_coded}, and here it is {coded}. Give both models the "
-                "same reference level, and compute any centring or basis beforehand."
+                "same reference levels and interactions, and compute any centring or basis "
+                "beforehand."
             )
     own = [earlier.labels.index(label) for label in labels]
     covariance = earlier.covariance[np.ix_(own, own)] / earlier.discount

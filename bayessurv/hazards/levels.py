@@ -35,8 +35,10 @@ class LevelBelief:
         rows, first = sample.covariates, sample.subjects.first
         count = len(predictor.stratified(sample, ""))
         member = np.arange(count)[:, None] == (0 if rows.stratum is None else rows.stratum[first])
-        shares = member * sample.weights[first]
-        shares = np.where(shares.any(axis=1, keepdims=True), shares, sample.weights[first])
+        described = sample.layout.form.described(sample.outcome) if hazard else None
+        weights = (sample.weights if described is None else sample.weights * described)[first]
+        shares = member * weights
+        shares = np.where(shares.any(axis=1, keepdims=True), shares, weights)
         x, offset, shape_x = (
             None if column is None else shares / shares.sum(axis=1, keepdims=True) @ column[first]
             for column in (rows.x, rows.offset, rows.shape_x)
@@ -46,7 +48,7 @@ class LevelBelief:
         return cls(belief, hazard, scope, unit, x, offset, shape_x, stratum)
 
     def __str__(self) -> str:
-        return f"{self.belief} for a subject with average covariates"
+        return str(self.belief)
 
     @property
     def strata(self) -> Tensor:
@@ -72,12 +74,12 @@ class LevelBelief:
 
         # The cumulative hazard is monotone in the shift, so brackets narrow on the crossing.
         low, width = pt.zeros_like(linked) - _REACH * self.unit, 2 * _REACH * self.unit
-        rises = miss(pt.zeros_like(linked) + self.unit, values) > miss(
-            pt.zeros_like(linked), values
-        )
+        steps, rises = np.arange(1.0, _POINTS)[:, None, None], None
         for _ in range(_ROUNDS):
             width = width / _POINTS
-            missed = miss(low + width * np.arange(1.0, _POINTS)[:, None, None], values)
+            missed = miss(low + width * steps, values)
+            if rises is None:  # by vote, since the curve can underflow or overflow far from it
+                rises = (missed[1:] > missed[:-1]).sum(axis=0) > (missed[1:] < missed[:-1]).sum(0)
             low += width * pt.switch(rises, missed < 0, missed > 0).sum(axis=0)
         # A last secant step gives the digits, and the gradient of the implicit function.
         low = disconnected_grad(low)

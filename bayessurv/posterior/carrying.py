@@ -1,5 +1,6 @@
 """A posterior in the form that another model can take as its prior."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,11 +50,26 @@ def meanings(spec: Specification) -> dict[str, tuple[str, str]]:
     for p in spec.parameters:
         # Any other parameter means the same only in the same kind of model.
         kind = kinds.get(p.name, f"parameter of {spec.title}").replace("rate ratio", "hazard ratio")
-        found |= {label: (kind, _coding(spec, p.scope, label)) for label in p.labels}
+        for label in p.labels:
+            codings = _codings(spec, p.scope, label)
+            if p.role.endswith("beta") and (higher := _higher_terms(label, p.labels)):
+                codings.append(f"a term beside {' and '.join(higher)}")
+            found[label] = kind, ", ".join(codings) or "a term on its own"
     return found
 
 
-def _coding(spec: Specification, scope: str, label: str) -> str:
+def _higher_terms(label: str, labels: Sequence[str]) -> list[str]:
+    """The interactions and powers that make this slope the one at zero of some covariate."""
+    factors = {other: set(other.rpartition(" ~ ")[2].split(":")) for other in labels}
+    return sorted(
+        ":".join(sorted(others))
+        for others in factors.values()
+        if factors[label] < others | {re.sub(r"^I\((.+) \*\* \d+\)$", r"\1", x) for x in others}
+        and others != factors[label]
+    )
+
+
+def _codings(spec: Specification, scope: str, label: str) -> list[str]:
     encoder = spec.encoder.parts.get(scope, spec.encoder)
     design = encoder.shape if label.startswith("shape ~ ") and encoder.shape else encoder.design
     codings = [
@@ -62,8 +78,8 @@ def _coding(spec: Specification, scope: str, label: str) -> str:
         if f"{unmask(factor)}[" in label
     ]
     codings += [
-        f"{unmask(call)} with {state}"
+        f"{unmask(call)} with {re.sub(r'np[.]float64[(](.*?)[)]', r'\1', str(state))}"
         for call, state in design.transforms.items()
         if unmask(call) in label and call not in design.levels
     ]
-    return ", ".join(codings)
+    return codings

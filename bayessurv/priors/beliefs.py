@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from scipy.special import logit, ndtri
 
 from bayessurv.graphs import Tensor
+from bayessurv.priors.distributions import require_numbers
 from bayessurv.priors.sources import Source
 
 _Z = float(ndtri(0.975))
@@ -26,7 +27,7 @@ class Belief:
     upper: Tensor
     time: Tensor | None = None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         numbers = (x for x in (self.time, self.value, self.lower, self.upper) if x is not None)
         return f"{self.kind}({', '.join(f'{x:.4g}' for x in numbers)})"
 
@@ -68,6 +69,7 @@ def prevalence(value: float, lower: float, upper: float) -> Belief:
 def believe(
     kind: str, value: float, lower: float, upper: float, time: float | None = None
 ) -> Belief:
+    require_numbers(kind, value, lower, upper, *[time] * (kind == "survival_at"))
     if time is not None and not 0 < time < np.inf:
         raise ValueError(f"The time of {kind}() must be positive, not {time!r}.")
     top = 1 if kind in _SHARES else np.inf

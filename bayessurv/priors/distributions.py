@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,12 @@ class Distribution:
 class RandomWalk:
     scale: Tensor
     df: Tensor
+
+
+def require_numbers(function: str, *arguments: object) -> None:
+    for argument in arguments:
+        if not isinstance(argument, Real):
+            raise ValueError(f"{function}() takes single numbers, and {argument!r} is not one.")
 
 
 def dist(name: str, **params: float) -> Distribution:

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Tensor, Values
-from bayessurv.priors.distributions import Distribution
+from bayessurv.priors.distributions import Distribution, require_numbers
 from bayessurv.priors.sources import LOCAL, Source
 
 
@@ -17,6 +17,9 @@ class Sparse:
     """A request for a horseshoe, which a model then scales to its data."""
 
     expected: float
+
+    def __repr__(self) -> str:
+        return f"horseshoe({self.expected:g})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +54,10 @@ class Earlier(Mapping[str, "Earlier"]):
 def horseshoe(expected: float) -> Sparse:
     """The regularised horseshoe, for many covariates of which about `expected` matter.
 
-    Pass it as `priors={"slopes": horseshoe(3)}`, or under the labels that it is for.
+    Pass it as `priors={"slopes": horseshoe(3)}`, or under the labels that it is for. Each
+    cause or further predictor gets its own.
     """
+    require_numbers("horseshoe", expected)
     if not 0 < expected < np.inf:
         raise ValueError(
             f"expected is how many slopes matter, so it is positive, not {expected!r}."
@@ -72,6 +77,7 @@ def from_fit(
     """
     if not hasattr(fit, "_carried"):
         raise ValueError(f"from_fit() takes the result of model.fit(), not a {type(fit).__name__}.")
+    require_numbers("from_fit", discount, robust)
     if not 0 < discount <= 1:
         raise ValueError(f"discount must be above 0 and at most 1, not {discount!r}.")
     if not 0 <= robust < 1:

@@ -152,7 +152,7 @@ class Parameter:
             if self.note and (self.root is None or self._is_correlated(element)):
                 texts[element] += f" {self.note}"
             if self.belief:
-                texts[element] = str(self.belief)
+                texts[element] = f"{self.belief} {self.note}"
             if self.smoothing:
                 walk = self.smoothing.prior
                 texts[element] = (

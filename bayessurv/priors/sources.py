@@ -22,6 +22,7 @@ from bayessurv.priors.distributions import Distribution
 LOCAL = "_local"
 
 _BEND = 0.15
+_FIXING_DF = 30
 
 
 class Source(Protocol):
@@ -86,11 +87,13 @@ class _Scoring(ABC):
 
     def __init__(self) -> None:
         self.terms: dict[str, Tensor] = {}
+        self._governing: dict[str, Tensor] = {}
 
     @property
     def stated(self) -> Tensor:
         """The log density of what the priors are stated for, with no change of coordinates."""
-        return sum(term for name, term in self.terms.items() if not name.endswith(LOCAL))
+        terms = self.terms | self._governing
+        return sum(term for name, term in terms.items() if not name.endswith(LOCAL))
 
     def normal(self, name: str, size: Tensor) -> Tensor:
         values = self._next(name, size)
@@ -100,7 +103,12 @@ class _Scoring(ABC):
     def student(self, name: str, size: Tensor, df: Tensor) -> Tensor:
         values, power = self._next(name, size), (df + size) / 2
         constant = pt.gammaln(power) - pt.gammaln(df / 2) - size / 2 * pt.log(df * np.pi)
-        self.terms[name] = constant - power * pt.log1p(pt.square(values).sum(axis=0) / df)
+        spread = 1 + pt.square(values).sum(axis=0) / df
+        self.terms[name] = constant - power * pt.log(spread)
+        # The choice is the prior of the variance, whose log density is here averaged given the
+        # values, up to a constant. A large df fixes the variance, and leaves the values' own prior.
+        averaged = -(df / 2 + 1) * pt.log(spread) - power / spread
+        self._governing[name] = pt.switch(pt.lt(df, _FIXING_DF), averaged, self.terms[name])
         return values
 
     def custom(self, name: str, scale: Tensor, prior: Distribution, spread_power: int) -> Tensor:
