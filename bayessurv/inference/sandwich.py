@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from bayessurv.data.untimed import Binary
 from bayessurv.errors import FormulaError
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
@@ -19,6 +20,7 @@ from bayessurv.priors.parameters import Parameter
 
 _STEP = 0.1  # in posterior sds
 _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
+_MOST_LEVERAGE = 1 / 6  # so that no score grows by more than a fifth
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Sandwich:
     likelihood: Likelihood
     copies: np.ndarray
     unit: str
+    has_leverage: bool = False  # whether each unit depends on one linear predictor alone
 
     def __str__(self) -> str:
         return f"intervals robust by {self.unit}"
@@ -36,7 +39,8 @@ class Sandwich:
     def of(cls, conditional: CensoredLikelihood) -> "Sandwich":
         sample = conditional.sample
         if not conditional.frailties:
-            return cls(conditional, sample.subject_weights, sample.layout.id or "row")
+            is_binary = isinstance(sample.layout.form, Binary)
+            return cls(conditional, sample.subject_weights, sample.layout.id or "row", is_binary)
         if (integrated := IntegratedLikelihood.of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
@@ -49,13 +53,24 @@ class Sandwich:
             integrated.roughly(), is_counted, conditional.frailties[0].clusters.grouping.name
         )
 
-    def meat(self, probes: Values, step: float) -> np.ndarray:
-        """J along some axes, from `probes` that lie a step ahead along each and then behind."""
+    def meat(self, probes: Values, step: float, centre: Values | None = None) -> np.ndarray:
+        """J along some axes, from `probes` that lie a step ahead along each and then behind.
+
+        A heavy row pulls the fit towards itself, which hides its score. Given the `centre` of axes
+        that whiten the posterior, each score moves towards what a fit without that row would leave.
+        """
+        middles = None
+        if centre is not None:
+            middles = np.concatenate([own for _, own in self.likelihood.by_unit(centre)])
         total = scatter = 0.0
         for units, heights in self.likelihood.by_unit(probes):
             scores = np.subtract(*np.split(heights, 2, axis=1)) / (2 * step)
+            copies = np.where(self.copies > 0, self.copies, 1)[units, None]
+            if middles is not None:
+                bend = (middles[units] - heights).sum(axis=1, keepdims=True) / step**2
+                scores /= 1 - (bend / copies).clip(0, _MOST_LEVERAGE)
             total += scores.sum(axis=0)
-            scatter += scores.T @ (scores / np.where(self.copies > 0, self.copies, 1)[units, None])
+            scatter += scores.T @ (scores / copies)
         return scatter - np.outer(total, total) / self.copies.sum()
 
     def calibrate(self, parameters: tuple[Parameter, ...], values: Values) -> Values:
@@ -68,7 +83,8 @@ class Sandwich:
         axes, standard = sds * directions * sizes / np.sqrt(count), standard * np.sqrt(count)
         probes = scale.values(centre + _STEP * np.hstack([axes, -axes]))
         with one_blas_thread():
-            meat = self.meat(probes, _STEP) * self._allowance
+            middle = scale.values(centre) if self.has_leverage else None
+            meat = self.meat(probes, _STEP, middle) * self._allowance
             pulls = axes.T @ scale.pull_back(probes, self.likelihood.total_and_gradient(probes)[1])
         bends = -np.subtract(*np.split(pulls, 2, axis=1)) / (2 * _STEP)
         factors, turns = np.linalg.eigh(np.eye(len(meat)) + meat - (bends + bends.T) / 2)
