@@ -12,6 +12,7 @@ from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import DURATIONS
 from bayessurv.hazards.frailty import frailties_of
 from bayessurv.hazards.links import LINKS
+from bayessurv.hazards.rare import require_large_clusters
 from bayessurv.hazards.varying import TimeVarying
 from bayessurv.priors import Prior
 
@@ -74,6 +75,8 @@ class DiscreteHazard(Model):
             missing=missing,
             sampling_rate=sampling_rate,
         )
+        if sampling_rate:
+            require_large_clusters(sample, 1 / sampling_rate)
         assert sample.layout.periods is not None
         hazard = DiscreteTime.for_sample(sample, sample.layout.periods, link, baseline)
         title = f"Discrete hazard ({hazard.link.name} link, {baseline} baseline)"

@@ -1,5 +1,6 @@
 """Rare events, and case-control samples."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
@@ -13,7 +14,7 @@ from bayessurv.data.sample import read_sample
 from bayessurv.data.untimed import Binary
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.frailty import frailties_of
-from bayessurv.hazards.rare import PREVALENCE, Enrichment, Logit
+from bayessurv.hazards.rare import PREVALENCE, Enrichment, Logit, require_large_clusters
 from bayessurv.inference.maximum import Maximum
 from bayessurv.priors import Belief, Distribution, Prior
 
@@ -60,15 +61,17 @@ class RareEvent(Model):
         if not sample.weights @ ~sample.outcome.is_event:
             name = sample.layout.response.arguments["y"]
             raise DataError(f"{str(name)!r} is 1 in every row. Add rows without the event.")
-        if is_weighted and known:
+        tilt = (1 - known) / (1 - share) * share / known if known else math.inf
+        if is_weighted:
             if sample.encoder.groups:
                 raise ValueError(
                     "Weighted rows would overstate how much clusters differ. With a group term, "
                     'use correction="prior".'
                 )
-            tilt = (1 - known) / (1 - share) * share / known
             sample = replace(sample, layout=replace(sample.layout, form=Binary(tilt)))
         enrichment = Enrichment(share, known) if known or PREVALENCE in given else None
+        if enrichment:
+            require_large_clusters(sample, tilt)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         title = f"Rare event ({f'{correction} correction' if enrichment else 'logit'})"
         hazard = Logit(enrichment)

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.sample import Sample
+from bayessurv.errors import DataError
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards import predictor
 from bayessurv.hazards.curve import Curve, Hazard, Level
@@ -19,6 +20,23 @@ from bayessurv.priors.parameters import Parameter
 PREVALENCE = "prevalence"
 # Strong effects put the average row far below the overall log odds.
 _LEVEL_SCALE = 2 * predictor.WEAK
+_LEAST_CLUSTER = 20  # rows on average. With three, slopes come out a fifth too large
+
+
+def require_large_clusters(sample: Sample, enrichment: float) -> None:
+    """Sampling that multiplies the odds by `enrichment` favours the clusters at high risk.
+
+    The likelihood takes no account of that, which is harmless if each cluster shows its own effect.
+    """
+    if 0.5 <= enrichment <= 2:
+        return
+    for clusters in sample.encoder.groups:
+        if (size := sample.weights.sum() / len(clusters)) < _LEAST_CLUSTER:
+            raise DataError(
+                f"The clusters of {clusters.grouping.name!r} average {size:.3g} rows. In rows that "
+                f"were sampled on the outcome, a group term biases the slopes below "
+                f"{_LEAST_CLUSTER}. Use larger clusters, leave the term out, or fit all the rows."
+            )
 
 
 @dataclass(frozen=True)
