@@ -8,6 +8,7 @@ import baselines
 import pandas as pd
 import pymc as pm
 import selection
+import untimed
 from competing import piecewise_causes, simulate_causes
 from cox import partial_likelihood
 from cure import simulate_cure, weibull_mixture
@@ -133,6 +134,22 @@ JOBS = {
         selection.simulate_selection,
         lambda data: bsv.Selection(selection.FORMULA, data, selection=selection.SELECTION),
         lambda data, _: selection.heckman(data),
+    ),
+    **at_two_sizes(
+        "rare",
+        "Case-control logit",
+        untimed.simulate_rare,
+        lambda data: bsv.RareEvent(f"y ~ {RIGHT}", data, prevalence=0.005),
+        untimed.logit,
+    ),
+    **at_two_sizes(
+        "count",
+        "Zero-inflated negative binomial",
+        untimed.simulate_counts,
+        lambda data: bsv.Count(
+            f"y ~ {RIGHT}", data, family="negbinomial", zeros="inflated", zero="~ x0"
+        ),
+        untimed.inflated_negbinomial,
     ),
     **at_two_sizes(
         "partial",

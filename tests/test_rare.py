@@ -266,3 +266,14 @@ def test_weighting_is_calibrated_to_the_jackknife_sandwich():
     scores = x.T * weights * (y - p) / (1 - leverage.clip(max=1 / 6))
     expected = spread + spread @ (200 * np.cov(scores) - x.T * bends @ x) @ spread
     assert_allclose(found.summary().sd[["Intercept", "x"]], np.sqrt(np.diag(expected)), rtol=0.01)
+
+
+def test_the_checks_of_a_binary_outcome_take_no_time():
+    data = pd.DataFrame({"y": [1, 0, 0, 1, 0], "x": [1, 0, 1, 1, 0]})
+    check = inject(bsv.RareEvent("y ~ x", data), beta=np.log(4), Intercept=np.log(0.5)).check
+    chance = np.where(data.x, 2 / 3, 1 / 3)
+    assert check.brier().brier[0] == pytest.approx(np.mean((chance - data.y) ** 2))
+    assert check.calibration().summary().observed.tolist() == pytest.approx([0, 2 / 3])
+    assert check.concordance() == pytest.approx(5 / 6)
+    with pytest.raises(ValueError, match="none if not"):
+        check.brier(3)

@@ -67,10 +67,10 @@ def _check_peaks(draws: Draws) -> None:
     positions = draws.chains.positions.reshape(draws.density.size, -1)
     if isinstance(draws.whitening, Straddling) and draws.whitening.is_slighted(positions):
         parameters = (p for p in draws.density.parameters if p.restarts or p.borrowed)
+        labels = listing(label for parameter in parameters for label in parameter.labels)
         draws.chains.record[FAULT] = (
-            f"The posterior has several peaks in {listing(x for p in parameters for x in p.labels)}, "
-            "and the draws do not cover them in proportion. Try another family, or a prior that "
-            "rules out all but one peak."
+            f"The posterior has several peaks in {labels}, and the draws do not cover them in "
+            "proportion. Try another family, or a prior that rules out all but one peak."
         )
 
 

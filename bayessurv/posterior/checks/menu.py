@@ -85,7 +85,7 @@ class Checks:
 
     def brier(
         self,
-        times: Times,
+        times: Times | None = None,
         newdata: pd.DataFrame | None = None,
         *,
         frailty: str = "marginal",
@@ -97,11 +97,11 @@ class Checks:
         share of that score which the model removes.
         """
         observed = self._observe("brier", newdata, "The Brier score")
-        return accuracy.brier(observed, times, frailty, observed.position_of(cause))
+        return accuracy.brier(observed, self._when(times), frailty, observed.position_of(cause))
 
     def calibration(
         self,
-        time: float,
+        time: float | None = None,
         newdata: pd.DataFrame | None = None,
         *,
         groups: int = 5,
@@ -110,7 +110,9 @@ class Checks:
     ) -> Calibration:
         """The predicted and the observed risk of the event by a time, in groups of like risk."""
         observed = self._observe("calibration", newdata, "Calibration")
-        return accuracy.calibration(observed, time, groups, frailty, observed.position_of(cause))
+        return accuracy.calibration(
+            observed, self._when(time), groups, frailty, observed.position_of(cause)
+        )
 
     def proportional_hazards(self, *, cause: object = None) -> Proportionality:
         """For each term, the scaled Schoenfeld residuals and their trend, as from R's `cox.zph`."""
@@ -142,3 +144,9 @@ class Checks:
                 f"{check}() means nothing for this model. {repr(self).partition(' ')[2]}"
             )
         return Observed.of(self._posterior, newdata, purpose)
+
+    def _when[T](self, time: T | None) -> T | float:
+        """A binary outcome is read as one unit of time at risk."""
+        if (time is None) == self._posterior.spec.layout.form.is_timed:
+            raise ValueError("Give a time if the outcome is an event time, and none if not.")
+        return 1.0 if time is None else time
