@@ -26,6 +26,7 @@ from bayessurv.posterior.comparison import compare
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.fit import Fit
 from bayessurv.workflows.loading import load
+from bayessurv.workflows.virtual import VirtualResponseFit, virtual_response
 
 __version__ = version("bayessurv")
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "RareEvent",
     "Recurrent",
     "Selection",
+    "VirtualResponseFit",
     "aalen_johansen",
     "compare",
     "datasets",
@@ -56,4 +58,5 @@ __all__ = [
     "mean_cumulative_count",
     "person_period",
     "priors",
+    "virtual_response",
 ]

@@ -131,7 +131,7 @@ class Encoder:
             (frame, weights) if described is None else (frame[described], weights[described])
         )
         return cls(
-            Design.learn(right.terms, main),
+            Design.learn(right.terms, main, right.implied),
             right.offsets,
             Grouping.learn(right.strata, main) if right.strata else None,
             Design.learn(shape, main) if shape else None,

@@ -23,8 +23,11 @@ class Design:
     labels: tuple[str, ...]
 
     @classmethod
-    def learn(cls, terms: tuple[str, ...], frame: pd.DataFrame) -> "Design":
-        formula = _formula(terms)
+    def learn(
+        cls, terms: tuple[str, ...], frame: pd.DataFrame, implied: tuple[str, ...] = ()
+    ) -> "Design":
+        """`implied` main effects have no columns here, but decide how interactions are coded."""
+        formula = _formula((*implied, *terms))
         table = _table(formula, frame)
         if "Intercept" in _factors(formula):
             raise FormulaError("A covariate cannot be named 'Intercept'. Rename the column.")
@@ -35,7 +38,8 @@ class Design:
             if factor in table.columns:
                 _check_kind(table[factor].set_axis(frame.index).rename(unmask(factor)))
         spec = _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
-        design = cls(spec, tuple(unmask(name) for name in spec.column_names[1:]))
+        skipped = sum(map(len, list(spec.term_indices.values())[: 1 + len(implied)]))
+        design = cls(spec, tuple(unmask(name) for name in spec.column_names[skipped:]))
         for factor, levels in design.levels.items():
             if len(levels) < 2:
                 raise DataError(f"{unmask(factor)!r} is constant. Take it out of the formula.")
@@ -103,7 +107,8 @@ class Design:
         ]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        matrix = np.asarray(self._coded(frame), dtype=float)[:, 1:]
+        coded = np.asarray(self._coded(frame), dtype=float)
+        matrix = coded[:, coded.shape[1] - len(self.labels) :]
         for label, flagged in zip(self.labels, ~np.isfinite(matrix).T, strict=True):
             remedy = "Correct or drop those rows, or change the term."
             refuse(flagged, frame.index, f"{label!r} is infinite or undefined", remedy)
@@ -112,7 +117,9 @@ class Design:
     def _terms(self, frame: pd.DataFrame) -> list[tuple[Term, list[int]]]:
         # A restored spec learns which columns each term has only by making them.
         spec = self.spec if self.spec.structure else self._coded(frame.head(1)).model_spec
-        return [(term, [c - 1 for c in columns]) for term, columns in spec.term_indices.items()][1:]
+        skipped = len(spec.column_names) - len(self.labels)
+        terms = [(term, [c - skipped for c in own]) for term, own in spec.term_indices.items()][1:]
+        return [(term, own) for term, own in terms if min(own, default=0) >= 0]
 
     def _coded(self, frame: pd.DataFrame) -> Any:
         table = _table(self.spec.formula, frame)

@@ -69,6 +69,17 @@ class RightSide:
     smooths: tuple[SmoothTerm, ...] = ()
     varying: tuple[VaryingTerm, ...] = ()
 
+    @property
+    def curved(self) -> list[str]:
+        """The terms whose constant slope is part of a curve."""
+        smooth = (f"{{{term.expression.masked}}}" for term in self.smooths)
+        return [*smooth, *(term.term for term in self.varying)]
+
+    @property
+    def implied(self) -> tuple[str, ...]:
+        """Those of them that are also in an interaction."""
+        return tuple(own for own in self.curved if any(own in term for term in self.terms))
+
 
 type Parsed = tuple[Response, RightSide]
 
@@ -161,16 +172,17 @@ def _right_side(text: str) -> RightSide:
         calls = [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) in special]
         if calls:
             name = ast.unparse(calls[0].func)
-            if len(nodes) > 1 or not calls[0].args:
-                raise FormulaError(f"{name}() takes columns, and cannot be in an interaction.")
+            if len(nodes) > 1:
+                raise FormulaError(
+                    f"{name}() cannot be in an interaction. Write it on its own: {name}(x) + z."
+                )
             special[name] += _SPECIAL[name](calls[0])
         elif factors != ["1"]:
             if not all(names_in(node, stateful=True) for node in nodes):
                 raise FormulaError(f"The term {unmask(':'.join(factors))!r} names no column.")
             terms.append(":".join(f"{{{factor}}}" for factor in factors))
     strata, offsets, smooths, varying = map(tuple, special.values())
-    # A curve holds its covariate's constant slope too.
-    curved = [*(f"{{{s.expression.masked}}}" for s in smooths), *(v.term for v in varying)]
+    curved = RightSide((), (), (), (), smooths, varying).curved
     if repeated := [unmask(term[1:-1]) for term in curved if curved.count(term) > 1]:
         raise FormulaError(f"{repeated[0]!r} is in more than one s() or tve() term. Keep one.")
     plain = tuple(term for term in terms if term not in curved)
@@ -178,14 +190,14 @@ def _right_side(text: str) -> RightSide:
 
 
 def _columns(call: ast.Call) -> list[Expression]:
-    if call.keywords:
+    if call.keywords or not call.args:
         raise FormulaError(f"{ast.unparse(call.func)}() takes columns, and no keywords.")
     return [Expression.from_node(node) for node in call.args]
 
 
 def _smooth(call: ast.Call) -> list[SmoothTerm]:
     size = _option(call, ("k",), 12)
-    if not isinstance(size, int) or not 3 <= size <= 100:
+    if not (_has_covariate(call) and isinstance(size, int) and 3 <= size <= 100):
         raise FormulaError(
             "Write s(x) for one column, or s(x, k=20) with from 3 to 100 parameters."
         )
@@ -193,18 +205,26 @@ def _smooth(call: ast.Call) -> list[SmoothTerm]:
 
 
 def _varying(call: ast.Call) -> list[VaryingTerm]:
-    option, term = _option(call, ("form", "steps"), "smooth"), f"{{{ast.unparse(call.args[0])}}}"
+    option = _option(call, ("form", "steps"), "smooth")
     steps = list(option) if isinstance(option, list | tuple) else [option]
-    if names_in(call.args[0], stateful=True):
+    if _has_covariate(call):
+        term = f"{{{ast.unparse(call.args[0])}}}"
         if option in ("smooth", "log"):
             return [VaryingTerm(term, option, ())]
-        are_times = all(isinstance(step, int | float) and step > 0 for step in steps)
+        are_times = all(type(step) in (int, float) and step > 0 for step in steps)
         if steps and are_times and steps == sorted(set(steps)):
             return [VaryingTerm(term, "steps", tuple(map(float, steps)))]
     raise FormulaError(
         'Write tve(x) for a smooth curve, tve(x, "log") for b1 + b2 log t, or tve(x, [26, 52]) for '
         "steps at increasing times."
     )
+
+
+def _has_covariate(call: ast.Call) -> bool:
+    inner = [node for given in call.args[:1] for node in ast.walk(given)]
+    if any(isinstance(n, ast.Call) and ast.unparse(n.func) in _SPECIAL for n in inner):
+        return False
+    return bool(inner and names_in(inner[0], stateful=True))
 
 
 def _option(call: ast.Call, keywords: tuple[str, ...], default: object) -> Any:

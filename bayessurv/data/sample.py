@@ -187,11 +187,12 @@ def read_sample(
     read: Callable[[Response, pd.DataFrame], Outcome] | None = None,
     form: Form = _ONE_EVENT,
     parts: Mapping[str, RightSide] | None = None,
+    collinear: bool = False,
 ) -> Sample:
     """Check the data.
 
     `read` turns the left side, and any `outcome_columns`, into an outcome, if `form` does not.
-    `parts` are the right sides of further predictors, by name.
+    `parts` are the right sides of further predictors, by name. `collinear` allows such terms.
     """
     response, right = formula if isinstance(formula, tuple) else parse_formula(formula)
     shape_terms = parse_terms(shape, "shape")
@@ -213,5 +214,6 @@ def read_sample(
     shares = counts * spans / np.bincount(codes, spans)[codes]
     encoder = Encoder.learn(right, shape_terms, frame, shares, parts, form.described(outcome))
     sample = records.encoded(Layout(response, weights, id, form=form), encoder)
-    sample.check_terms()
+    if not collinear:
+        sample.check_terms()
     return sample

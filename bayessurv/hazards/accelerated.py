@@ -16,7 +16,7 @@ from bayessurv.priors.parameters import Parameter
 
 
 @dataclass(frozen=True)
-class _Accelerated(Curve):
+class Accelerated(Curve):
     base: Curve
     log_scale: Tensor
     origin: Tensor | None = None
@@ -58,12 +58,12 @@ class AcceleratedTime(Hazard):
         base = predictor.family_curve(self.family, values, rows)
         log_scale = predictor.linear_predictor(values, rows, shift)
         if rows.history is None:
-            return _Accelerated(base, log_scale)
+            return Accelerated(base, log_scale)
         # A shift is the same all along a subject's path, so it cancels from this ratio.
         speeds = pt.exp(-predictor.linear_predictor(values, rows.history.earlier))
         carried = rows.history.accumulate(speeds * rows.history.duration[:, None])
         carried *= pt.exp(predictor.linear_predictor(values, rows))
-        return _Accelerated(base, log_scale, rows.history.origin[:, None], carried)
+        return Accelerated(base, log_scale, rows.history.origin[:, None], carried)
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         # Under heavy censoring the crude mean time is a rough guide, hence the wider prior.

@@ -53,7 +53,7 @@ class PartialBaseline(ProportionalHazard):
         if TOTALS not in values:
             return Multiplied(FamilyCurve(FAMILIES["exponential"], ()), log_ratio)
         baseline = _Tabulated(values[TIMES][:, 0], values[TOTALS], rows)
-        return Multiplied(baseline, log_ratio + values[LOG_UNIT][0])
+        return Multiplied(baseline, log_ratio + predictor.by_stratum(values[LOG_UNIT], rows))
 
     def parameters(self, sample: Sample) -> tuple[Parameter, ...]:
         return predictor.slopes(sample)

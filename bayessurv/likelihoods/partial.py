@@ -110,7 +110,9 @@ class PartialLikelihood(CensoredLikelihood):
             gather = scipy.sparse.csr_array(
                 (np.ones(len(place)), cells), (strata * len(times), len(place))
             )
-            rises, log_unit = self._rises(sets, gather, values, [seed, cause])
+            rises, log_units = self._rises(sets, gather, values, [seed, cause])
+            log_unit = np.zeros((strata, draws))
+            log_unit[np.unique(at.stratum)] = log_units
             totals = rises.reshape(strata, len(times), draws).cumsum(axis=1).reshape(-1, draws)
             for name, value in ((TOTALS, totals), (LOG_UNIT, log_unit)):
                 found[
@@ -119,14 +121,16 @@ class PartialLikelihood(CensoredLikelihood):
         return found
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The stretches over which the baseline rises: a sliver before each event, if few."""
+        """The stretches over which the baseline rises: a sliver at each event, or runs of them."""
         ends = np.unique(np.concatenate([at.time for _, at in self._causes]))
         sliver = 1e-9 * np.diff(ends, prepend=0).clip(1e-3 * (ends[-1] or 1))
         ends = np.maximum(ends, sliver)  # an event at zero comes just after it
+        starts = (ends - sliver).clip(0)
         if len(ends) <= _MOST_STEPS:
-            return (ends - sliver).clip(0), ends
+            return starts, ends
         shares = np.append(cuts.graded_shares(_MOST_STEPS), 1)
-        return np.zeros(1), np.unique(np.quantile(ends, shares, method="inverted_cdf"))
+        last = np.unique(np.quantile(np.arange(len(ends)), shares, method="inverted_cdf"))
+        return starts[np.append(0, last[:-1] + 1)], ends[last]
 
     def _rises(
         self, sets: RiskSets, gather: scipy.sparse.csr_array, values: Values, seed: list[int]
@@ -138,10 +142,11 @@ class PartialLikelihood(CensoredLikelihood):
             mean, variance = gather @ each, gather @ (each**2 / sets.deaths[:, None])
             scale = np.divide(variance, mean, out=np.ones(mean.shape), where=variance > 0)
             rng = np.random.default_rng([*seed, draws.start])
-            return np.vstack([rng.gamma(mean.clip(0) / scale, np.abs(scale)), log_unit])
+            shape = (mean / scale).round(9)  # NumPy's method, and so its stream, changes at 1
+            return np.vstack([rng.gamma(shape, scale), log_unit])
 
         drawn = np.hstack(list(in_parallel(draw, self.parts[0].batches(values))))
-        return drawn[:-1], drawn[-1:]
+        return drawn[: gather.shape[0]], drawn[gather.shape[0] :]
 
     @cached_property
     def _causes(self) -> list[tuple[RiskSets, EventTimes]]:

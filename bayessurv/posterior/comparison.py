@@ -69,6 +69,7 @@ def compare(fits: "Mapping[str, Fit]", cluster: str | None = None) -> pd.DataFra
 
 
 def _units(posterior: Posterior, cluster: str | None) -> _Units:
+    posterior.refuse_bootstrap("Cross-validation")
     if posterior.is_prior:
         raise ValueError("Cross-validation needs a posterior, not prior draws. Use model.fit().")
     if not posterior.likelihood("Cross-validation").is_separable:

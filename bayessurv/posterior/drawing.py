@@ -48,7 +48,7 @@ def draw_estimate(estimate: "Estimate", ax: Axes | None, ci_prob: float, at_risk
 
 def note(posterior: Posterior | None, shown: str, frailty: str | None = None) -> str:
     """What a reader must know, since a figure travels without its fit."""
-    source = "Prior" if posterior and posterior.is_prior else "Posterior"
+    source = posterior.source.capitalize() if posterior else "Posterior"
     text = f"{source} {shown}" + (f"; frailty: {frailty}" if frailty else "")
     return f"{text}\nNOT CONVERGED: see fit.warning" if posterior and posterior.warning else text
 

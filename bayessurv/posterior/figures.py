@@ -66,6 +66,7 @@ class FitPlots:
         from bayessurv.plots.style import add_note, axes_or_new, panels
 
         posterior, labels = self._fit._posterior, self._labels(label)
+        posterior.refuse_bootstrap("A plot of the prior")
         spec = posterior.spec
         if ax is None:
             axes = [axes_or_new(None)] if len(labels) == 1 else panels(len(labels))

@@ -43,7 +43,7 @@ class Fit:
 
     def __repr__(self) -> str:
         chains, draws = self._posterior.sizes
-        source = "prior" if self._posterior.is_prior else "posterior"
+        source = self._posterior.source
         tables = [self.summary(), *([self.frailty_summary()] if self._spec.frailties else [])]
         lines = [
             f"{self._spec.title}: {self._spec.formula}",

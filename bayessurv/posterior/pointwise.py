@@ -120,6 +120,7 @@ def robust_sd(posterior: Posterior, column: str) -> np.ndarray:
 
     A cluster's influence on a posterior mean is the posterior covariance with its log-likelihood.
     """
+    posterior.refuse_bootstrap("A robust sd")
     if posterior.is_prior:
         raise ValueError("A robust sd needs draws from the posterior. Use model.fit().")
     pointwise, draws = by_cluster(posterior, column), posterior.reported

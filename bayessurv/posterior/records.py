@@ -43,6 +43,7 @@ from bayessurv.hazards.selection import SelectionHazard
 from bayessurv.hazards.shifted import ShiftedTime
 from bayessurv.hazards.spline import SplineBaseline
 from bayessurv.hazards.varying import TimeVarying
+from bayessurv.hazards.virtual import VirtualHazard
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.withholding import Withheld
@@ -123,6 +124,7 @@ RECORDS = (
     Record.of("selection_hazard", SelectionHazard, "duration"),
     Record.of("partial_baseline", PartialBaseline, "method"),
     Record.of("time_varying", TimeVarying, "inner edges names bases times"),
+    Record.of("virtual_hazard", VirtualHazard, "edges is_lifetime centre grid"),
     Record.of("counts", Counts, "is_overdispersed zeros"),
     Record.of("logit", Logit, "enrichment"),
     Record.of("enrichment", Enrichment, "share prevalence"),

@@ -28,7 +28,7 @@ def smooth(posterior: Posterior, term: str | None, at: Points) -> Estimate:
     low, high = own.knots[[0, -1]]
     x = np.linspace(low, high, 101) if at is None else numbers(pd.Series(np.ravel(at), name="at"))
     axis = pd.Index(x, name=str(own.expression))
-    return _curve(
+    return curve_estimate(
         posterior, label, own.at(x) @ draws, axis, "smooth effect", (x < low) | (x > high)
     )
 
@@ -50,7 +50,9 @@ def effect_over_time(posterior: Posterior, term: str | None, times: Points) -> E
     piece = periods.holding(t) if periods else np.searchsorted(edges[1:-1], t)
     slopes = hazard.bases[column][piece] @ posterior.values[hazard.names[column]]
     kind, draws = next(iter(hazard.effects({**posterior.values, "beta": slopes}).items()))
-    return _curve(posterior, label, draws, pd.Index(t, name="time"), kind, t > spec.follow_up)
+    return curve_estimate(
+        posterior, label, draws, pd.Index(t, name="time"), kind, t > spec.follow_up
+    )
 
 
 def _choose(term: str | None, labels: list[str], function: str) -> str:
@@ -63,7 +65,7 @@ def _choose(term: str | None, labels: list[str], function: str) -> str:
     return str(label)
 
 
-def _curve(
+def curve_estimate(
     posterior: Posterior,
     label: str,
     draws: np.ndarray,

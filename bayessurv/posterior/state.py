@@ -21,6 +21,7 @@ from bayessurv.likelihoods.partial import PartialLikelihood
 from bayessurv.posterior.finishing import CAUTIONS, LOG_PRIOR, UNCALIBRATED
 from bayessurv.posterior.specification import Specification, stack_draws
 
+BOOTSTRAP = "bayesian_bootstrap"  # an attribute of draws that come from no likelihood or prior
 _NO_DATA = "needs the fitted data. Pass data= to bsv.load, or save with include_data=True."
 
 
@@ -36,6 +37,7 @@ class Posterior:
     uncalibrated: Values | None = None
     log_prior: np.ndarray | None = None
     fault: str | None = None
+    is_bootstrap: bool = False
     _effects: Values = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -62,6 +64,7 @@ class Posterior:
             None if sampled is None else spec.from_dataset(sampled.to_dataset()),
             _log_prior(idata, draws),
             draws.attrs.get(FAULT),
+            BOOTSTRAP in draws.attrs,
         )
         if diagnostics is not None:
             in_order = replace(diagnostics, table=diagnostics.table.loc[spec.labels])
@@ -88,7 +91,20 @@ class Posterior:
 
     @cached_property
     def warning(self) -> str | None:
-        return None if self.is_prior else self.diagnostics.warning or self.fault
+        if self.is_prior or self.is_bootstrap:
+            return None
+        return self.diagnostics.warning or self.fault
+
+    @property
+    def source(self) -> str:
+        return "prior" if self.is_prior else "bootstrap" if self.is_bootstrap else "posterior"
+
+    def refuse_bootstrap(self, purpose: str) -> None:
+        if self.is_bootstrap:
+            raise ValueError(
+                f"{purpose} needs a model with priors and a likelihood, and these draws are from "
+                "the Bayesian bootstrap. Fit bsv.Cox or bsv.AFT for it."
+            )
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Put any warning where it shows whenever the table does."""

@@ -29,7 +29,7 @@ def model_html(spec: Specification, priors: Sequence[tuple[str, str]]) -> str:
 def fit_html(fit: "Fit") -> str:
     posterior = fit._posterior
     spec, (chains, draws) = posterior.spec, posterior.sizes
-    source = "prior" if posterior.is_prior else "posterior"
+    source = posterior.source
     lines = [spec.counts, f"{chains} x {draws:,} draws from the {source}; 95% intervals"]
     tables = [fit.summary(), *([fit.frailty_summary()] if spec.frailties else [])]
     parts = [_numbers(table) for table in tables if len(table)]

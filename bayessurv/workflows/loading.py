@@ -19,6 +19,7 @@ from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.state import Posterior, prior_effects
 from bayessurv.posterior.withholding import regrouped
 from bayessurv.storage import netcdf
+from bayessurv.workflows.virtual import VirtualResponseFit
 
 _OTHER_DATA = "These are not the data that were fitted."
 
@@ -36,6 +37,7 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
         posterior = Posterior.from_idata(spec, idata, None)
         diagnostics, lacks_extra = model["diagnostics"], model["has_extra"] and stored is None
     draws = idata["prior" if posterior.is_prior else "posterior"]
+    kind = VirtualResponseFit if posterior.is_bootstrap else Fit
     if lacks_extra:
         if data is not None:
             raise DataError(
@@ -45,7 +47,7 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
         # A term that is known for no row makes every prediction raise, rather than leave it out.
         draws["extra"] = xr.Variable(("chain", "draw", "row"), np.empty((*posterior.sizes, 0)))
     if data is None and stored is None:
-        return Fit(spec, idata, None, diagnostics)
+        return kind(spec, idata, None, diagnostics)
 
     records = _read(spec, stored if data is None else data)
     if data is not None and digest(spec, records.frame) != expected:
@@ -59,7 +61,7 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
             draws.update(_prior_effects(spec, posterior))
     # The draws are for the saved coding, whatever order of levels these data would suggest.
     sample = records.encoded(spec.layout, spec.encoder)
-    return Fit(spec, idata, likelihood_of(sample, spec.hazard, spec.frailties), diagnostics)
+    return kind(spec, idata, likelihood_of(sample, spec.hazard, spec.frailties), diagnostics)
 
 
 def _read(spec: Specification, data: pd.DataFrame) -> Records:

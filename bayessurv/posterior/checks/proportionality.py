@@ -9,7 +9,8 @@ from scipy.special import chdtrc
 
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.runs import expand_runs
-from bayessurv.errors import check_choice
+from bayessurv.errors import DataError, check_choice
+from bayessurv.graphs import Bound, Tensor, Values
 from bayessurv.likelihoods.risk_sets import RiskSets
 from bayessurv.posterior.checks.empirical import Empirical, normal_quantile, quantile_groups
 from bayessurv.posterior.checks.observed import Observed
@@ -84,7 +85,6 @@ def proportionality(observed: Observed) -> Proportionality:
         raise ValueError("The model has no slopes, so there are no hazard ratios to check.")
     own = rows.parts.get(label, rows)
     x = np.column_stack([own.x, *(basis.sum(axis=1) for basis in own.smooths.values())])
-    x = (x - x.mean(axis=0)) / (sds := x.std(axis=0))
 
     # Within a stratum, rows' log cumulative hazards differ by their linear predictors.
     end, curves = np.full((1, 1, 1), 2 * spec.follow_up), observed.row_curves("cluster")
@@ -93,13 +93,17 @@ def proportionality(observed: Observed) -> Proportionality:
         spec.hazard.stratum(rows),
         np.flatnonzero(observed.weights * np.isfinite(scores)),
     )
-    levels = pd.Series(scores[counted]).groupby(stratum[counted]).transform("mean").to_numpy()
+    columns = pd.DataFrame(np.column_stack([x, scores])[counted])
+    centred = (columns - columns.groupby(stratum[counted]).transform("mean")).to_numpy()
+    sds = centred[:, :-1].std(axis=0)
     parts = (
-        Covariates(x[counted], offset=scores[counted] - levels),
+        Covariates(centred[:, :-1] / sds, offset=centred[:, -1]),
         outcome.take(counted),
         stratum[counted],
     )
     sets, at = RiskSets.of(None, *parts, observed.weights[counted], counted, is_efron=False)
+    if not np.ptp(at.time):
+        raise DataError("All the events are at one time, so there is no trend to check.")
     share = -np.expm1(-Empirical.of_events(outcome, observed.weights, None).before(at.time))
     share = (share - np.average(share, weights=sets.deaths)) / (np.ptp(share) or 1)
 
@@ -135,6 +139,10 @@ def _tests(
     return pd.DataFrame(rows, ["trend", "se", "chi2", "df", "p_value"]).T
 
 
+def _sums_at_risk(sets: RiskSets, values: Values) -> Tensor:
+    return sets.at_risk(values["terms"])
+
+
 class _Moments:
     """Of the covariates among those at risk. In Efron's way, the tied leave by even fractions."""
 
@@ -142,17 +150,13 @@ class _Moments:
         self._sets, deaths = sets, sets.deaths
         self._risks = sets.weights * np.exp(np.asarray(sets.rows.offset))
         terms = self._risks[:, None] * np.insert(sets.rows.x, 0, 1, axis=1)
-        changes, failing = np.zeros((2, len(deaths), terms.shape[1]))
-        np.add.at(changes, sets.last - 1, terms)
-        np.add.at(changes, sets.first - 1, -terms[sets.late])
+        at_risk = Bound(_sums_at_risk, sets)({"terms": terms})
+        failing = np.zeros(at_risk.shape)
         np.add.at(failing, sets.last - 1, terms * (sets.events > 0)[:, None])
         counts = np.ceil(deaths).clip(1, _MOST_FRACTIONS if is_efron else 1).astype(np.int64)
         self._time, step = expand_runs(np.zeros(len(counts), np.int64), counts)
         self._gone, self._deaths = step / counts[self._time], (deaths / counts)[self._time]
-        sums = (
-            changes[::-1].cumsum(axis=0)[::-1][self._time]
-            - self._gone[:, None] * failing[self._time]
-        )
+        sums = at_risk[self._time] - self._gone[:, None] * failing[self._time]
         self._at_risk, self._means = sums[:, 0], sums[:, 1:] / sums[:, :1]
         self.means = np.add.reduceat(self._means, counts.cumsum() - counts) / counts[:, None]
 
@@ -164,6 +168,6 @@ class _Moments:
         )
         totals = np.append(0, jumps.cumsum())
         exposure = totals[sets.last] - (sets.events > 0) * unshared[sets.last - 1]
-        exposure[sets.late] -= totals[sets.first]
+        exposure -= totals[sets.first]
         x = sets.rows.x
         return (x.T * self._risks * exposure) @ x - (self._means.T * weights) @ self._means

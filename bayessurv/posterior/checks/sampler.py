@@ -16,6 +16,10 @@ class Verdict(str):
 def verdict(posterior: Posterior) -> Verdict:
     if posterior.is_prior:
         raise ValueError("These draws are from the prior, so no sampler ran. Use model.fit().")
+    if posterior.is_bootstrap:
+        text = Verdict("The draws are independent, from the Bayesian bootstrap. No sampler ran.")
+        text.passed = True
+        return text
     diagnostics, (chains, draws) = posterior.diagnostics, posterior.sizes
     r_hat = diagnostics.table["r_hat"]
     ess = diagnostics.table[["ess_bulk", "ess_tail"]].min(axis=1)

@@ -14,6 +14,7 @@ _POWERS = (0.99, 1.01)
 
 
 def prior_sensitivity(posterior: Posterior, estimate: Estimate | None) -> pd.DataFrame:
+    posterior.refuse_bootstrap("Prior sensitivity")
     if posterior.log_prior is None:
         raise ValueError(
             "Prior sensitivity needs each draw's prior density, which these draws lack. "

@@ -1,0 +1,107 @@
+"""The three steps, repeated until the estimates stop moving."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import kl_div
+
+from bayessurv.errors import DataError
+from bayessurv.workflows.virtual.regressions import LocalPolynomial, Regression
+from bayessurv.workflows.virtual.responses import Response
+
+_LONGEST_STEP = 2.0  # in the log of any level's expected events
+_MOST_GAIN = 1.5
+_WIDEST_RANGE = 30.0  # of log V. Beyond it, the estimates are on their way to infinity
+_BANDWIDTHS = np.geomspace(1, 1 / 40, 12)  # as shares of the covariate's range
+
+
+class NotConvergedError(DataError):
+    """The iteration did not settle."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """The iteration on the data as they are."""
+
+    coefficients: np.ndarray  # by (iteration, coefficient)
+    responses: np.ndarray  # V by (iteration, level)
+    expected: np.ndarray  # the events, by (level, 1), at the end
+
+    @property
+    def estimate(self) -> np.ndarray:
+        return self.coefficients[-1][:, None]
+
+
+@dataclass(frozen=True)
+class Iteration:
+    response: Response
+    regression: Regression
+    tolerance: float
+    limit: int
+
+    def path(self) -> Path:
+        units, basis = self.response.units, self.regression.basis
+        zeros, coefficients, responses = np.zeros((basis.shape[1], 1)), [], []
+        for before, expected, after in self._steps(units.count[:, None], zeros, zeros):
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                ratio = (units.events[:, None] / expected) ** (1 / self.response.slope)
+            responses.append((np.exp(before) * ratio)[:, 0])
+            coefficients.append(after[:, 0].copy())
+        return Path(np.array(coefficients), np.array(responses), expected)
+
+    def solve(self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The coefficients under each column of weights."""
+        for *_, coefficients in self._steps(weights, start, targets):  # noqa: B007
+            pass
+        return coefficients
+
+    def _steps(
+        self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Log V and the expected events of the draws still moving, then all the coefficients."""
+        response, basis, slope = self.response, self.regression.basis, self.response.slope
+        observed, expectation = response.observed(weights), response.expectation(weights)
+        coefficients, moving = start.repeat(weights.shape[1], axis=1), np.arange(weights.shape[1])
+        gain, previous = np.ones(len(moving)), np.zeros(observed.shape)
+        for _ in range(self.limit):
+            log_v = basis @ coefficients[:, moving]
+            if not (np.ptp(log_v, axis=0) < _WIDEST_RANGE).all():
+                break
+            expected = expectation(log_v, moving)
+            # The log of observed / expected, to first order: it is finite with no events, and
+            # right on average with few, which the log itself is not.
+            scores = slope * (observed[:, moving] - expected)
+            step = self.regression.step(
+                coefficients[:, moving], slope**2 * expected, scores, targets[:, moving]
+            )
+            change = slope * basis @ step
+            turn = (expected * change * previous).sum(axis=0)
+            gain = np.minimum(gain * np.select([turn < 0, turn > 0], [0.5, 1.2], 1), _MOST_GAIN)
+            distance = gain * np.abs(change).max(axis=0)
+            coefficients[:, moving] += step * gain / np.maximum(distance / _LONGEST_STEP, 1)
+            yield log_v, expected, coefficients
+            goes_on = ~(distance < self.tolerance)
+            if not goes_on.any():
+                return
+            moving, gain, previous = moving[goes_on], gain[goes_on], change[:, goes_on]
+        raise NotConvergedError(
+            f"The virtual responses did not converge within max_iterations={self.limit:,}. That "
+            "happens when some levels' events all come before any of the others', so that an "
+            "effect has no finite estimate. Use bsv.Cox, whose priors keep it finite."
+        )
+
+
+def best_local(response: Response, degree: int, tolerance: float, limit: int) -> LocalPolynomial:
+    """The bandwidth with the least AIC for the levels' counts of events."""
+    units, scored = response.units, []
+    for share in _BANDWIDTHS:
+        regression = LocalPolynomial(units, share * float(np.ptp(units.x)), degree)
+        aic = np.inf
+        with suppress(NotConvergedError):
+            expected = Iteration(response, regression, max(tolerance, 1e-4), limit).path().expected
+            misfit = kl_div(units.events, np.maximum(expected[:, 0], 0)).sum()
+            aic = 2 * (misfit + regression.degrees_of_freedom(expected))
+        scored.append((round(aic, 2), regression))
+    return min(scored, key=lambda pair: pair[0])[1]
