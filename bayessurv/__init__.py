@@ -20,12 +20,20 @@ from bayessurv.descriptive import (
     mean_cumulative_count,
     person_period,
 )
-from bayessurv.errors import ConvergenceWarning, DataError, FormulaError, IdentificationWarning
+from bayessurv.errors import (
+    ConvergenceWarning,
+    DataError,
+    FailedFitWarning,
+    FormulaError,
+    IdentificationWarning,
+)
 from bayessurv.hazards.family import Ancillary, Family
 from bayessurv.posterior.comparison import compare
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.fit import Fit
+from bayessurv.workflows.folds import kfold
 from bayessurv.workflows.loading import load
+from bayessurv.workflows.many import fit_many
 from bayessurv.workflows.virtual import VirtualResponseFit, virtual_response
 
 __version__ = version("bayessurv")
@@ -40,6 +48,7 @@ __all__ = [
     "DataError",
     "DiscreteHazard",
     "Estimate",
+    "FailedFitWarning",
     "Family",
     "Fit",
     "FormulaError",
@@ -51,7 +60,9 @@ __all__ = [
     "aalen_johansen",
     "compare",
     "datasets",
+    "fit_many",
     "kaplan_meier",
+    "kfold",
     "life_table",
     "load",
     "logrank",

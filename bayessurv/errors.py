@@ -26,6 +26,10 @@ class IdentificationWarning(UserWarning):
     """The draws are sound, but the data say too little about a part of the model."""
 
 
+class FailedFitWarning(UserWarning):
+    """One of many fits raised an error, which stands in its place among the results."""
+
+
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn at the user's own line."""
     warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

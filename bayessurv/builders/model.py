@@ -1,5 +1,6 @@
 """What every builder can do."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -172,6 +173,13 @@ class Model:
     def mle(self) -> Maximum:
         """The maximum of the same likelihood with no priors, to check against Stata or R."""
         return maximize(self._defaults, self._likelihood, self._spec.labels, self._sandwich)
+
+    def _reweighted(self, weights: np.ndarray) -> "Model":
+        """With the same cuts, coding and priors, and draws that are left as they were sampled."""
+        twin, spec = copy.copy(self), self._spec
+        twin._sample, twin._sandwich = replace(self._sample, weights=weights), None
+        twin._likelihood = likelihood_of(twin._sample, spec.hazard, spec.frailties)
+        return twin
 
     def _finished(self, idata: xr.DataTree, diagnostics: Diagnostics | None = None) -> Fit:
         idata = finish(self._spec, idata, self._likelihood, self._sandwich)

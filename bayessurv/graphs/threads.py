@@ -3,16 +3,32 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+_shares: list[int] = []
+
+
+def cores() -> int:
+    return min([_all_cores(), *_shares])
+
+
+@contextmanager
+def using_cores(count: int | None) -> Iterator[None]:
+    """For a process that shares the machine with others like it. None sets no limit."""
+    _shares.append(count or _all_cores())
+    try:
+        yield
+    finally:
+        _shares.pop()
+
 
 @cache
-def cores() -> int:
+def _all_cores() -> int:
     # Beyond a few threads, they only wait for the interpreter lock.
     return min(int(cpu_count()), 8)
 
@@ -29,8 +45,8 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 def in_parallel[T](function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
     """Results in order. Few calls run ahead, which bounds memory and lets Ctrl-C act at once."""
-    if len(calls) == 1:
-        yield function(*calls[0])
+    if len(calls) == 1 or cores() == 1:
+        yield from (function(*arguments) for arguments in calls)
         return
     with one_blas_thread(), ThreadPoolExecutor(cores()) as pool:
         running: deque[Future[T]] = deque()

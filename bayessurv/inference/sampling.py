@@ -21,6 +21,7 @@ from bayessurv.priors.parameters import Parameter
 
 # In a run's record: what is wrong with the draws, where the usual diagnostics cannot tell.
 FAULT = "fault"
+SAMPLERS = ("auto", "hmc", "nuts")
 # How far quadrature may move the log density of one part of the posterior against another.
 _QUADRATURE_ERROR = 0.02
 _CHEAP_QUADRATURE = 1000  # cells per log density
@@ -47,7 +48,7 @@ def sample_posterior(
     sampler: str = "auto",
     progressbar: bool = True,
 ) -> Draws:
-    check_choice("sampler", sampler, ("auto", "hmc", "nuts"))
+    check_choice("sampler", sampler, SAMPLERS)
     # Plain text shows in terminals and notebooks alike, with no widgets to install.
     bar = tqdm(desc="Finding the mode", disable=not progressbar, unit=" steps", total=1)
     with one_blas_thread(), bar:

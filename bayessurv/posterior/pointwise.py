@@ -68,6 +68,10 @@ class _Renumbered(Likelihood):
         return self.inner.evaluator(block)
 
 
+def by(posterior: Posterior, cluster: str | None) -> Pointwise:
+    return by_subject(posterior) if cluster is None else by_cluster(posterior, cluster)
+
+
 def by_subject(posterior: Posterior) -> Pointwise:
     """Subjects given their clusters' effects, unless each has its own, which is integrated out."""
     conditional = posterior.likelihood("The pointwise likelihood")
@@ -85,19 +89,25 @@ def by_subject(posterior: Posterior) -> Pointwise:
 def by_cluster(posterior: Posterior, column: str) -> Pointwise:
     """Clusters as independent wholes, so any frailty within them is integrated out."""
     conditional = posterior.likelihood("Clustering")
+    cluster, labels = clusters_of(conditional, column)
+    return Pointwise(*_independent(posterior, conditional), cluster, labels)
+
+
+def clusters_of(conditional: CensoredLikelihood, column: str) -> tuple[np.ndarray, pd.Index]:
+    """The cluster of each independent unit, and the clusters' labels."""
     frame = conditional.sample.frame
     keyword_column("cluster", column)
     require_complete(frame, [column])
     codes, labels = pd.factorize(frame[column])
     if len(labels) < 2:
         raise DataError(f"{column!r} has a single cluster. Check the column.")
-    likelihood, values = _independent(posterior, conditional)
+    likelihood = _integrated(conditional) if conditional.frailties else conditional
     if not is_nested(likelihood.row_units, codes):
         inner = "a frailty's cluster" if conditional.frailties else "a subject"
         raise DataError(f"The rows of {inner} lie in more than one {column!r}. Use wider clusters.")
     cluster = np.zeros(likelihood.row_units.max() + 1, np.int64)
     cluster[likelihood.row_units] = codes
-    return Pointwise(likelihood, values, cluster, pd.Index(labels, name=column))
+    return cluster, pd.Index(labels, name=column)
 
 
 def _independent(
@@ -105,14 +115,19 @@ def _independent(
 ) -> tuple[Likelihood, Values]:
     if not conditional.frailties:
         return conditional, posterior.values
+    integrated = _integrated(conditional)
+    values = {k: v for k, v in posterior.values.items() if k != conditional.frailties[0].key}
+    return integrated.accurate_at(extremes(values), 0.01) or integrated, values
+
+
+def _integrated(conditional: CensoredLikelihood) -> IntegratedLikelihood:
     integrated = IntegratedLikelihood.of(conditional)
     if integrated is None:
         raise DataError(
             "Clusters can be taken as wholes only if their frailty can be integrated out, which "
             "takes a single (1 | g) term."
         )
-    values = {k: v for k, v in posterior.values.items() if k != conditional.frailties[0].key}
-    return integrated.accurate_at(extremes(values), 0.01) or integrated, values
+    return integrated
 
 
 def robust_sd(posterior: Posterior, column: str) -> np.ndarray:
