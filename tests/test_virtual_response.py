@@ -129,6 +129,24 @@ def test_a_sine_is_recovered_and_goes_on_straight(response, sign):
     assert beyond.summary().extrapolated.tolist() == [False, True, True]
 
 
+def test_every_draw_settles_where_the_levels_barely_overlap():
+    # One pair of units is out of order, and some draws give it almost no weight.
+    t = np.arange(1.0, 21)
+    x = np.where((t < 10) | (t == 11), 1.0, 0)
+    found = fit(pd.DataFrame({"x": x, "t": t, "e": True}), draws=1000)
+    root = brentq(lambda b: log_rank_score(x, 0 * t, t, t > 0, b), 0, 10)
+    assert found.estimate["x"] == pytest.approx(root, abs=1e-4)
+    assert found.summary().lower["x"] < root < found.summary().upper["x"]
+
+
+def test_every_draw_of_lifetimes_settles_with_few_events():
+    x = np.repeat([0.0, 1, 2, 3], 10)
+    data = life_test(x, 1.5 * x - 3.5, end=1, shape=2, seed=2)
+    assert data.groupby("x").e.sum().tolist() == [0, 1, 3, 9]
+    table = fit(data, method="local", response="lifetime", draws=1000).smooth().summary()
+    assert ((table.lower < 0.75 * (1.5 - table.x)) & (table.upper > 0.75 * (1.5 - table.x))).all()
+
+
 def test_a_wide_local_line_is_least_squares():
     local = fit(method="local", degree=1, bandwidth=1e6)
     assert_allclose(np.diff(local.estimate), fit().estimate["x"], atol=1e-5)
@@ -159,7 +177,7 @@ def test_the_shared_layer_serves_it(method, response, tmp_path):
     assert set(found.effects().effect) == {kind}
     assert found.standardize({"x": [0, 3]}).rmst(1).contrast().summary().upper.iloc[-1] < 0
     assert found.check.concordance() > 0.55
-    assert len(found.check.kaplan_meier(by="x", replicates=10).summary())
+    assert len(found.check.kaplan_meier(by="x", replicates=20).summary())
     assert_frame_equal(found.summary(), fit(method=method, response=response).summary())
     found.save(tmp_path / "fit.nc", include_data=method == "local")
     loaded = bsv.load(tmp_path / "fit.nc")

@@ -7,10 +7,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.typing import ColorType
 
-from bayessurv.plots.style import GREY, add_legend, axes_or_new, colours, literal
+from bayessurv.plots.style import GREY, add_legend, axes_or_new, colours, literal, plain_log_ticks
 
 MOST_NAMED = 50
 _CROWD_HEIGHT = 16  # in rows: the room for a block that has too many rows to name
@@ -63,7 +62,7 @@ def plot_intervals(
     ax.tick_params(axis="y", length=0)
     ax.set(xlabel=literal(xlabel), xlim=limits, ylim=(starts[-1] - 1.3, -0.7))
     if log:
-        _plain_log_ticks(ax)
+        plain_log_ticks(ax.xaxis)
     # Bars can reach any corner, so the legend goes beside them.
     add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=1, fontsize="small")
     return ax
@@ -110,13 +109,3 @@ def _draw(
         if rows.any():
             ax.plot(np.full(rows.sum(), edge), y[rows], arrow, color=colour, ms=size, clip_on=False)
     return Line2D([], [], color=colour, marker="o", ms=5)
-
-
-def _plain_log_ticks(ax: Axes) -> None:
-    decades = np.ptp(np.log10(ax.get_xlim()))
-    if decades < 0.7:
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    else:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.7 else (1,)))
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

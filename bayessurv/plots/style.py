@@ -7,8 +7,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.typing import ColorType
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -65,6 +67,16 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) 
 def add_note(ax: Axes, note: str) -> None:
     """Say what is drawn. It is the right-hand title, which leaves the main one to the user."""
     ax.set_title(literal(note), loc="right", fontsize="small", color=GREY)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    if decades < 0.7:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.7 else (1,)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def sentence(text: str) -> str:

@@ -14,6 +14,9 @@ from bayessurv.workflows.virtual.responses import Response
 _LONGEST_STEP = 2.0  # in the log of any level's expected events
 _MOST_GAIN = 1.5
 _WIDEST_RANGE = 30.0  # of log V. Beyond it, the estimates are on their way to infinity
+_WIDEST_DRAW = 300.0  # a draw is finite if the estimate is, so this only prevents overflow
+_PLAIN_STEPS = 30  # of a draw, before it is hurried
+_FREE_STEPS = 200  # of a draw, before its steps are made to shrink
 _BANDWIDTHS = np.geomspace(1, 1 / 40, 12)  # as shares of the covariate's range
 
 
@@ -53,21 +56,22 @@ class Iteration:
 
     def solve(self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The coefficients under each column of weights."""
-        for *_, coefficients in self._steps(weights, start, targets):  # noqa: B007
+        for *_, coefficients in self._steps(weights, start, targets, is_draw=True):  # noqa: B007
             pass
         return coefficients
 
     def _steps(
-        self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray
+        self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray, is_draw: bool = False
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Log V and the expected events of the draws still moving, then all the coefficients."""
         response, basis, slope = self.response, self.regression.basis, self.response.slope
         observed, expectation = response.observed(weights), response.expectation(weights)
         coefficients, moving = start.repeat(weights.shape[1], axis=1), np.arange(weights.shape[1])
-        gain, previous = np.ones(len(moving)), np.zeros(observed.shape)
-        for _ in range(self.limit):
+        gain = taken = np.ones(len(moving))
+        previous = np.zeros(observed.shape)
+        for count in range(self.limit):
             log_v = basis @ coefficients[:, moving]
-            if not (np.ptp(log_v, axis=0) < _WIDEST_RANGE).all():
+            if not (np.ptp(log_v, axis=0) < (_WIDEST_DRAW if is_draw else _WIDEST_RANGE)).all():
                 break
             expected = expectation(log_v, moving)
             # The log of observed / expected, to first order: it is finite with no events, and
@@ -78,19 +82,34 @@ class Iteration:
             )
             change = slope * basis @ step
             turn = (expected * change * previous).sum(axis=0)
-            gain = np.minimum(gain * np.select([turn < 0, turn > 0], [0.5, 1.2], 1), _MOST_GAIN)
+            if is_draw and response.is_smooth and count >= _PLAIN_STEPS:
+                gain = _secant_gain(taken, turn, (expected * previous**2).sum(axis=0))
+            else:
+                # A rough score can jump across zero, and a draw would circle that place for ever.
+                most = _MOST_GAIN * 0.98 ** (is_draw * max(count - _FREE_STEPS, 0))
+                gain = np.minimum(gain * np.select([turn < 0, turn > 0], [0.5, 1.2], 1), most)
             distance = gain * np.abs(change).max(axis=0)
-            coefficients[:, moving] += step * gain / np.maximum(distance / _LONGEST_STEP, 1)
+            taken = gain / np.maximum(distance / _LONGEST_STEP, 1)
+            coefficients[:, moving] += step * taken
             yield log_v, expected, coefficients
             goes_on = ~(distance < self.tolerance)
             if not goes_on.any():
                 return
-            moving, gain, previous = moving[goes_on], gain[goes_on], change[:, goes_on]
+            moving, gain, taken, previous = (a[..., goes_on] for a in (moving, gain, taken, change))
         raise NotConvergedError(
             f"The virtual responses did not converge within max_iterations={self.limit:,}. That "
             "happens when some levels' events all come before any of the others', so that an "
             "effect has no finite estimate. Use bsv.Cox, whose priors keep it finite."
         )
+
+
+def _secant_gain(taken: np.ndarray, turn: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Barzilai and Borwein's step, for draws that put little weight where the levels overlap.
+
+    The estimate itself is never hurried, as one that is infinite could then seem to settle.
+    """
+    shrinkage = 1 - turn / np.maximum(size, 1e-300)
+    return taken / np.where(shrinkage > 0, np.maximum(shrinkage, 0.01), 1)
 
 
 def best_local(response: Response, degree: int, tolerance: float, limit: int) -> LocalPolynomial:

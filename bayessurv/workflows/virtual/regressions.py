@@ -59,9 +59,10 @@ class LocalPolynomial(Regression):
         distance = x - self.grid[:, None]
         # Where events are sparse the kernel widens, until it holds enough levels to fix the curve.
         reach = np.sort(np.abs(distance[:, units.events > 0]))[:, degree, None]
-        distance /= np.maximum(bandwidth, reach / 1.5)
+        width = np.maximum(bandwidth, reach / 1.5)
         powers = np.arange(2 * degree + 1)[:, None, None]
-        self._kernels = np.exp(-(distance**2) / 2) * distance**powers
+        unit = np.minimum(width, np.ptp(x))  # in which the powers stay near one
+        self._kernels = np.exp(-((distance / width) ** 2) / 2) * (distance / unit) ** powers
 
     def step(
         self, coefficients: np.ndarray, weights: np.ndarray, scores: np.ndarray, targets: np.ndarray

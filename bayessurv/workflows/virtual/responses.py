@@ -26,6 +26,7 @@ type Expectation = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Response(ABC):
     units: Units
     slope: float  # of the log of a level's expected events against its log V
+    is_smooth: bool  # whether the expected events move evenly with V, however few they are
     cells: int  # the numbers that one draw takes
 
     def observed(self, weights: np.ndarray) -> np.ndarray:
@@ -45,7 +46,7 @@ class Response(ABC):
 class HazardResponse(Response):
     """S_j(t) = S0(t)^V_j."""
 
-    slope = 1.0
+    slope, is_smooth = 1.0, True
 
     def __init__(self, units: Units) -> None:
         self.units = units
@@ -95,7 +96,9 @@ class HazardResponse(Response):
 
 
 class LifetimeResponse(Response):
-    """S_j(t) = S0(t / V_j). The curves are on a grid of log(t / V_j), and move smoothly with V."""
+    """S_j(t) = S0(t / V_j). The curves are on a grid of log(t / V_j)."""
+
+    is_smooth = False
 
     def __init__(self, units: Units) -> None:
         self._all = units
