@@ -95,7 +95,8 @@ class Iteration:
             goes_on = ~(distance < self.tolerance)
             if not goes_on.any():
                 return
-            moving, gain, taken, previous = (a[..., goes_on] for a in (moving, gain, taken, change))
+            moving, previous = moving[goes_on], change[:, goes_on]
+            gain, taken = gain[goes_on], taken[goes_on]
         raise NotConvergedError(
             f"The virtual responses did not converge within max_iterations={self.limit:,}. That "
             "happens when some levels' events all come before any of the others', so that an "

@@ -62,7 +62,7 @@ class VirtualResponseFit(Fit):
         """Each level's covariates, units, events and last V, against the average unit."""
         if _LEVELS not in self.idata.children:
             raise DataError("The levels were not saved. Save the fit with include_data=True.")
-        group = self.idata[_LEVELS]
+        group = self.idata.children[_LEVELS].to_dataset()
         x = pd.DataFrame(group["x"].to_numpy(), columns=list(self._spec.encoder.design.labels))
         found = {"units": group["units"], "events": group["events"], "V": group["V"][-1]}
         facts = pd.DataFrame({name: column.to_numpy() for name, column in found.items()})
