@@ -4,6 +4,10 @@ import difflib
 import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 
 class DataError(ValueError):
@@ -40,6 +44,12 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def rows_text(index: pd.Index, flagged: Any) -> str:
+    """The flagged rows, by their index labels."""
+    labels = index[np.asarray(flagged)]
+    return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels)} rows ({listing(labels)})"
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from bayessurv.builders.choices import time_family, time_regression
 from bayessurv.builders.model import Model
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import read_sample
 from bayessurv.errors import FormulaError
 from bayessurv.hazards.family import Family
@@ -30,12 +29,13 @@ class AFT(Model):
         id: The column that ties (start, stop] rows to one subject, whose clock then runs on from
             row to row. Without it, each row is a subject who entered late.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         family: str | Family = "weibull",
         shape: str = "~ 1",
@@ -44,9 +44,12 @@ class AFT(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         family = time_family(family)
-        sample = read_sample(formula, data, weights=weights, id=id, missing=missing, shape=shape)
+        sample = read_sample(
+            formula, data, weights=weights, id=id, missing=missing, time_unit=time_unit, shape=shape
+        )
         if sample.encoder.shape and not (family.ancillaries and family.ancillaries[0].positive):
             raise FormulaError(f"The {family.name} family has no shape. Leave out shape=.")
         hazard = time_regression(family, frailty_family)

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from bayessurv.builders.choices import Baseline
 from bayessurv.builders.model import Model
 from bayessurv.data.causes import Causes
@@ -13,6 +11,7 @@ from bayessurv.data.columns import require_columns
 from bayessurv.data.edges import Cuts
 from bayessurv.data.forms import ByCause, require_surv
 from bayessurv.data.formula import Parsed, RightSide, parse_formula
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.sample import read_sample
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.hazards.cause_frailty import cause_frailties
@@ -41,12 +40,13 @@ class CompetingRisks(Model):
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str | Mapping[Any, str],
-        data: pd.DataFrame,
+        data: Frame,
         *,
         censored: int | float | str | None = 0,
         baseline: str | Family = "piecewise",
@@ -59,12 +59,14 @@ class CompetingRisks(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         choice = Baseline.of(baseline, cuts, ties)
         if common_baseline and choice.choice == "partial":
             raise ValueError("A common baseline has to be modelled. Pass another baseline=.")
         (response, right), parts = _parse(formula)
         require_surv(response, "CompetingRisks", "cause")
+        data = as_frame(data)
         require_columns(data, response.columns())
         causes = Causes.learn(response.arguments["event"].evaluate(data).dropna(), censored)
         labels = tuple(map(str, causes.labels))
@@ -73,7 +75,14 @@ class CompetingRisks(Model):
             formula = "; ".join(f"{cause}: {text}" for cause, text in formula.items())
         form = ByCause(causes)
         sample = read_sample(
-            (response, right), data, weights=weights, id=id, missing=missing, form=form, parts=parts
+            (response, right),
+            data,
+            weights=weights,
+            id=id,
+            missing=missing,
+            time_unit=time_unit,
+            form=form,
+            parts=parts,
         )
         require_events(sample, labels)
         samples = [cause_sample(sample, *pair) for pair in enumerate(labels)]

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import pandas as pd
-
 from bayessurv.builders.model import Model
 from bayessurv.data.columns import keyword_column
 from bayessurv.data.expressions import Expression
 from bayessurv.data.formula import RightSide, parse_formula, parse_right_side, with_part
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import read_sample
 from bayessurv.data.untimed import Counted
 from bayessurv.errors import DataError, check_choice
@@ -39,7 +38,7 @@ class Count(Model):
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         family: str = "poisson",
         zeros: str | None = None,

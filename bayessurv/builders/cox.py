@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from bayessurv.builders.choices import Baseline
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import read_sample
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import frailties_of
@@ -32,12 +31,13 @@ class Cox(Model):
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         baseline: str | Family = "piecewise",
         cuts: Cuts = None,
@@ -47,9 +47,12 @@ class Cox(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         choice = Baseline.of(baseline, cuts, ties)
-        sample = read_sample(formula, data, weights=weights, id=id, missing=missing)
+        sample = read_sample(
+            formula, data, weights=weights, id=id, missing=missing, time_unit=time_unit
+        )
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         super().__init__(
             f"Cox ({choice})",

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from bayessurv.builders.choices import FLEXIBLE, time_family, time_regression
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import parse_right_side, with_part
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import read_sample
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.cure import CURE, KINDS, CureHazard, until_last_event
@@ -36,12 +35,13 @@ class Cure(Model):
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         cure: str = "~ 1",
         latency: str | Family = "weibull",
@@ -52,6 +52,7 @@ class Cure(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         check_choice("kind", kind, KINDS)
         if not isinstance(latency, Family):
@@ -61,7 +62,9 @@ class Cure(Model):
         if cuts is not None and not is_flexible:
             raise ValueError(f"The {name} latency has no cuts. Leave out cuts=.")
         parts = {CURE: parse_right_side(cure, "cure")}
-        sample = read_sample(formula, data, weights=weights, id=id, missing=missing, parts=parts)
+        sample = read_sample(
+            formula, data, weights=weights, id=id, missing=missing, time_unit=time_unit, parts=parts
+        )
         if not (early := until_last_event(sample)).follow_up:
             raise DataError("Every event is at time zero, so there is no latency. Check the times.")
         if is_flexible:

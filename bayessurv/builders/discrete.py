@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from bayessurv.builders.model import Model
 from bayessurv.data.discrete import read_discrete
 from bayessurv.data.edges import Cuts
+from bayessurv.data.frames import Frame
 from bayessurv.errors import check_choice
 from bayessurv.hazards.discrete import DiscreteTime
 from bayessurv.hazards.duration import DURATIONS
@@ -41,12 +40,13 @@ class DiscreteHazard(Model):
         weights: The column that says how many times each row counts.
         id: The column that ties rows to one subject. Rows after its event are left out.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         cuts: Cuts = None,
         closed: str = "left",
@@ -60,6 +60,7 @@ class DiscreteHazard(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         check_choice("link", link, LINKS)
         check_choice("baseline", baseline, DURATIONS)
@@ -73,6 +74,7 @@ class DiscreteHazard(Model):
             weights=weights,
             id=id,
             missing=missing,
+            time_unit=time_unit,
             sampling_rate=sampling_rate,
         )
         if sampling_rate:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import pandas as pd
-
 from bayessurv.builders.model import Model
 from bayessurv.builders.resolving import as_mapping
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import read_sample
 from bayessurv.data.untimed import Binary
 from bayessurv.errors import DataError, check_choice
@@ -40,7 +39,7 @@ class RareEvent(Model):
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         prevalence: float | Belief | Distribution | None = None,
         correction: str = "prior",

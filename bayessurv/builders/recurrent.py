@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayessurv.builders.choices import Baseline
 from bayessurv.builders.model import Model
@@ -12,6 +11,7 @@ from bayessurv.data.columns import refuse
 from bayessurv.data.edges import Cuts
 from bayessurv.data.forms import require_surv
 from bayessurv.data.formula import parse_formula
+from bayessurv.data.frames import Frame
 from bayessurv.data.groups import is_nested
 from bayessurv.data.repeated import Repeated, past_events
 from bayessurv.data.sample import Sample, read_sample
@@ -55,12 +55,13 @@ class Recurrent(Model):
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each subject counts.
         missing: "raise", or "drop" to leave out subjects with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         id: str,
         timescale: str = "counting",
@@ -74,11 +75,12 @@ class Recurrent(Model):
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         _check_choices(id, timescale, risk_set, pool_from)
         check_choice("robust", robust, (None, True, False))
         choice, form = Baseline.of(baseline, cuts, ties), Repeated(id, timescale == "gap")
-        sample = _read(formula, data, form, timescale, weights, missing)
+        sample = _read(formula, data, form, timescale, weights, missing, time_unit)
         before, _ = past_events(sample.outcome, sample.subjects)
         events = np.trim_zeros(np.bincount(before, sample.weights * sample.outcome.is_event), "b")
         if risk_set == "semi_restricted" or (timescale, risk_set) == ("total", "unrestricted"):
@@ -115,11 +117,12 @@ def _check_choices(id: str, timescale: str, risk_set: str, pool_from: int | None
 
 def _read(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     form: Repeated,
     timescale: str,
     weights: str | None,
     missing: str,
+    time_unit: str | None,
 ) -> Sample:
     response, right = parse_formula(formula)
     require_surv(response, "Recurrent", "event")
@@ -130,7 +133,13 @@ def _read(
             "Write Surv(start, stop, event), with both counted from the subject's origin."
         )
     sample = read_sample(
-        (response, right), data, weights=weights, id=form.id, missing=missing, form=form
+        (response, right),
+        data,
+        weights=weights,
+        id=form.id,
+        missing=missing,
+        time_unit=time_unit,
+        form=form,
     )
     if not has_start:
         refuse(

@@ -9,6 +9,7 @@ from bayessurv.builders.model import Model
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.expressions import Expression
 from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of, without_grouping
+from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.sample import read_sample
 from bayessurv.data.selected import Selected, is_selected
@@ -37,12 +38,13 @@ class Selection(Model):
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
 
     def __init__(
         self,
         formula: str,
-        data: pd.DataFrame,
+        data: Frame,
         *,
         selection: str,
         family: str | Family = "lognormal",
@@ -51,6 +53,7 @@ class Selection(Model):
         weights: str | None = None,
         id: str | None = None,
         missing: str = "raise",
+        time_unit: str | None = None,
     ) -> None:
         family = time_family(family)
         if "clock" not in family.acts_on:
@@ -75,6 +78,7 @@ class Selection(Model):
             weights=weights,
             id=id,
             missing=missing,
+            time_unit=time_unit,
             read=read,
             form=form,
             parts={SELECTION: probit},

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import refuse, refuse_missing
+from bayessurv.data.text import refuse_misspelt
 from bayessurv.errors import DataError, listing
 
 type Label = int | float | str
@@ -39,6 +40,7 @@ class Causes:
                 "row as censored=, or censored=None for data with no censoring."
             )
         _refuse_same_text(found, name)
+        refuse_misspelt(column, [marker])
         if isinstance(column.dtype, pd.CategoricalDtype):
             found = _in_category_order(column, found)
         labels = tuple(label for label in found if label != marker)

@@ -1,5 +1,7 @@
 """Checks on a DataFrame's columns, with errors that name the column, the rows and the remedy."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.expressions import Expression
-from bayessurv.errors import DataError, UnknownColumnError, check_choice, listing, suggestion
-
-
-def rows_text(index: pd.Index, flagged: Any) -> str:
-    """The flagged rows, by their index labels."""
-    labels = index[np.asarray(flagged)]
-    return f"row {labels[0]}" if len(labels) == 1 else f"{len(labels)} rows ({listing(labels)})"
+from bayessurv.data.storage_types import as_numbers
+from bayessurv.data.text import obstacle, refuse_misspelt
+from bayessurv.errors import (
+    DataError,
+    UnknownColumnError,
+    check_choice,
+    listing,
+    rows_text,
+    suggestion,
+)
 
 
 def refuse(flagged: Any, index: pd.Index, problem: str, remedy: str) -> None:
@@ -29,14 +34,26 @@ def keyword_column(keyword: str, name: object) -> Expression | None:
 
 
 def require_columns(data: pd.DataFrame, columns: Iterable[str]) -> None:
-    if not isinstance(data, pd.DataFrame):
-        raise DataError(f"The data must be a pandas DataFrame, not a {type(data).__name__}.")
     for column in columns:
         if column not in data.columns:
-            hint = suggestion(column, data.columns)
-            raise UnknownColumnError(f"The data have no column {column!r}. {hint}")
+            raise UnknownColumnError(f"The data have no column {column!r}. {_where(column, data)}")
         if isinstance(data[column], pd.DataFrame):
             raise DataError(f"Several columns are named {column!r}. Rename or drop all but one.")
+
+
+def _where(column: str, data: pd.DataFrame) -> str:
+    """Where a column that is not there has probably gone."""
+    names = [str(name) for name in data.columns]
+    if column in data.index.names:
+        return "It is in the index, so call .reset_index() first."
+    if any(column in name and re.search(r"[;,|\t]", name) for name in names[:1]):
+        return f"The first is {names[0]!r}: give pandas.read_csv the file's separator as sep=."
+    if data.head(20).astype(object).eq(column).any(axis=None):
+        return "It is in a row, so give pandas.read_csv the header's line as header=."
+    for name in names:
+        if unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", column):
+            return f"One that looks the same is stored as {name!a}. Rename it."
+    return suggestion(column, names)
 
 
 def refuse_missing(gaps: Mapping[str, pd.Series], remedy: str) -> None:
@@ -69,12 +86,12 @@ def empty_rows(data: pd.DataFrame, among: np.ndarray) -> np.ndarray:
 
 
 def numbers(column: pd.Series, *, finite: bool = True) -> np.ndarray:
+    column = as_numbers(column)
     if column.dtype.kind not in "iufb" and not column.isna().all():
-        remedy = "Convert it with pandas.to_numeric."
+        example, remedy = obstacle(column)
         if column.dtype.kind in "mM":
             remedy = "Convert it to elapsed time, as in (end - start) / pandas.Timedelta(days=1)."
-        example = column.dropna().iloc[0]
-        raise DataError(f"{column.name!r} must be numbers, but holds {example!r}. {remedy}")
+        raise DataError(f"{column.name!r} must be numbers, but holds {example}. {remedy}")
     values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if finite:
         problem = f"{column.name!r} is infinite or undefined"
@@ -110,6 +127,12 @@ class Grouping:
         levels = _keys(expressions, frame).unique()
         # The codes follow pandas's order of each column's values, which allows for mixed types.
         return cls(expressions, levels[np.lexsort(levels.codes[::-1])])
+
+    def checked(self, frame: pd.DataFrame) -> "Grouping":
+        """Refuse levels that are misspelt, in the rows that they were learnt from."""
+        for expression in self.expressions:
+            refuse_misspelt(expression.evaluate(frame))
+        return self
 
     @property
     def name(self) -> str:

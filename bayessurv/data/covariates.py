@@ -133,7 +133,7 @@ class Encoder:
         return cls(
             Design.learn(right.terms, main, right.implied),
             right.offsets,
-            Grouping.learn(right.strata, main) if right.strata else None,
+            Grouping.learn(right.strata, main).checked(main) if right.strata else None,
             Design.learn(shape, main) if shape else None,
             tuple(sorted(groups, key=len)),
             {name: cls.learn(side, (), frame, weights) for name, side in (parts or {}).items()},

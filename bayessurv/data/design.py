@@ -11,7 +11,9 @@ from formulaic.parser.types import Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
 from bayessurv.data.columns import numbers, refuse, refuse_unseen
-from bayessurv.data.expressions import FUNCTIONS, Expression, names_in, parse, plain, unmask
+from bayessurv.data.expressions import FUNCTIONS, Expression, names_in, operands, parse, unmask
+from bayessurv.data.storage_types import as_numbers, as_temporal
+from bayessurv.data.text import refuse_misspelt, refuse_numbers_as_text
 from bayessurv.errors import DataError, FormulaError, listing
 
 
@@ -35,8 +37,12 @@ class Design:
             if isinstance(table[name].dtype, pd.CategoricalDtype):
                 table[name] = table[name].cat.remove_unused_categories()
         for factor in _factors(formula):
-            if factor in table.columns:
-                _check_kind(table[factor].set_axis(frame.index).rename(unmask(factor)))
+            name = _coded_part(factor)
+            if name in table.columns:
+                column = table[name].set_axis(frame.index).rename(unmask(name))
+                if name == factor:
+                    _check_kind(column)
+                refuse_misspelt(column)
         spec = _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
         skipped = sum(map(len, list(spec.term_indices.values())[: 1 + len(implied)]))
         design = cls(spec, tuple(unmask(name) for name in spec.column_names[skipped:]))
@@ -124,16 +130,16 @@ class Design:
     def _coded(self, frame: pd.DataFrame) -> Any:
         table = _table(self.spec.formula, frame)
         for factor in _factors(self.spec.formula):
-            node = parse(factor)
             if factor in self.levels:
-                coded = node.args[0] if isinstance(node, ast.Call) and node.args else node
-                refuse_unseen(Expression(ast.unparse(coded)).evaluate(frame), self.levels[factor])
+                refuse_unseen(Expression(_coded_part(factor)).evaluate(frame), self.levels[factor])
                 if factor in table.columns:
                     table[factor] = pd.Categorical(
                         table[factor].astype(object), self.levels[factor]
                     )
             elif factor in table.columns:
                 numbers(table[factor].set_axis(frame.index).rename(unmask(factor)))
+                if table[factor].dtype.kind == "O":
+                    table[factor] = as_numbers(table[factor])
         return _materialize(self.spec, table)
 
 
@@ -178,21 +184,32 @@ def _factors(formula: formulaic.Formula) -> list[str]:
     return list(dict.fromkeys(factor.expr for term in formula for factor in term.factors))
 
 
-def _names(formula: formulaic.Formula) -> list[str]:
+def _coded_part(factor: str) -> str:
+    """What a factor's levels are the values of: the `x` of `C(x)`, or else all of it."""
+    node = parse(factor)
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("C", "I") and node.args:
+        return ast.unparse(node.args[0])
+    return factor
+
+
+def _nodes(formula: formulaic.Formula) -> list[ast.expr]:
     # formulaic rewrites backticks before it evaluates a factor, so check what it will run.
-    nodes = (parse(sanitize_variable_names(factor, {}, {})) for factor in _factors(formula))
-    names = (name for node in nodes for name in names_in(node, stateful=True))
+    return [parse(sanitize_variable_names(factor, {}, {})) for factor in _factors(formula)]
+
+
+def _names(formula: formulaic.Formula) -> list[str]:
+    names = (name for node in _nodes(formula) for name in names_in(node, stateful=True))
     return list(dict.fromkeys(names))
 
 
 def _table(formula: formulaic.Formula, frame: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(index=pd.RangeIndex(len(frame)))
-    columns = {name: plain(frame[unmask(name)]) for name in _names(formula)}
+    columns = operands(_nodes(formula), frame)
     for name, column in columns.items():
         if column.dtype.kind == "f":
             numbers(column)  # one infinite value would spoil a transform of the whole column
         elif column.dtype.kind not in "ibmM" and not isinstance(column.dtype, pd.CategoricalDtype):
-            columns[name] = column.astype(object)
+            columns[name] = as_numbers(column.astype(object))
     return pd.concat(
         [table, *(c.set_axis(table.index).rename(n) for n, c in columns.items())], axis=1
     )
@@ -200,16 +217,9 @@ def _table(formula: formulaic.Formula, frame: pd.DataFrame) -> pd.DataFrame:
 
 def _check_kind(column: pd.Series) -> None:
     """Refuse dates, and numbers kept as text, which formulaic would take for a factor."""
-    if column.dtype.kind in "mM":
-        numbers(column)
-    if column.dtype == object:
-        values = pd.Series(column.unique()).astype(str)
-        is_number = values.str.fullmatch(r"\s*[-+]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
-        if is_number.mean() > 0.5:
-            raise DataError(
-                f"{column.name!r} holds numbers as text, such as {values[is_number].iloc[0]!r}. "
-                f"Convert it with pandas.to_numeric, or write C({column.name}) for a factor."
-            )
+    if (temporal := as_temporal(column)).dtype.kind in "mM":
+        numbers(temporal)
+    refuse_numbers_as_text(column, f" For a factor, write C({column.name}).")
 
 
 def _materialize(spec: formulaic.ModelSpec, table: pd.DataFrame) -> Any:

@@ -9,12 +9,13 @@ import pandas as pd
 
 from bayessurv.data.columns import keyword_column, numbers, refuse, require_columns
 from bayessurv.data.edges import Cuts
-from bayessurv.data.expressions import plain
 from bayessurv.data.forms import Form
 from bayessurv.data.formula import Response, parse_formula
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome, event_indicator
 from bayessurv.data.periods import Periods
 from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.storage_types import plain
 from bayessurv.data.untimed import Subsampled
 from bayessurv.errors import DataError, FormulaError, check_choice
 
@@ -24,7 +25,7 @@ FRACTION = "observed_fraction"
 
 def read_discrete(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     cuts: Cuts = None,
     closed: str = "left",
@@ -33,19 +34,28 @@ def read_discrete(
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
     sampling_rate: float | None = None,
 ) -> Sample:
     """Either form, with each event known only to its period."""
     check_choice("closed", closed, ("left", "right"))
     check_choice("censored_period", censored_period, ("fraction", "survived"))
-    response, _ = parse_formula(formula)
+    response, data = parse_formula(formula)[0], as_frame(data)
     if response.kind != ("Surv" if period is None else "y") or not (period is None or cuts is None):
         raise FormulaError(
             "Discrete time takes either Surv(time, event) ~ ..., with cuts= or whole-number times, "
             "or person-period rows as y ~ ..., with period= and id=."
         )
     form = Form() if sampling_rate is None else _subsampled(sampling_rate, period)
-    read = partial(read_sample, formula, weights=weights, id=id, missing=missing, form=form)
+    read = partial(
+        read_sample,
+        formula,
+        weights=weights,
+        id=id,
+        missing=missing,
+        time_unit=time_unit,
+        form=form,
+    )
     if period is None:
         sample = read(data)
         outcome, index = sample.outcome, sample.frame.index

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
+
+from bayessurv.data.storage_types import as_written
 
 type Cuts = int | Sequence[float] | np.ndarray | None
 
 
 def increasing(cuts: Cuts) -> np.ndarray:
-    edges = np.array(cuts, dtype=float)
+    if pd.Series(np.ravel(np.asarray(cuts))).infer_objects().dtype.kind in "mM":
+        raise ValueError("cuts= takes numbers, in the unit that time_unit= names.")
+    edges = np.array(as_written(np.asarray(cuts)), dtype=float)
     if edges.ndim != 1 or not len(edges) or not (edges[0] >= 0 and (edges[1:] > edges[:-1]).all()):
         raise ValueError(
             f"cuts={cuts!r} must be strictly increasing times from 0 up. "

@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from bayessurv.data.storage_types import as_numbers, as_temporal, as_written, plain
+from bayessurv.data.text import refuse_incomparable
 from bayessurv.errors import FormulaError, suggestion
 
 _STRING = r"""'[^']*'|"[^"]*\""""
@@ -122,7 +125,7 @@ class Expression:
         return [unmask(name) for name in self._names]
 
     def evaluate(self, frame: pd.DataFrame) -> pd.Series:
-        columns = {name: plain(frame[unmask(name)]) for name in self._names}
+        columns = operands([parse(self.masked)], frame)
         try:
             with np.errstate(all="ignore"):
                 values = eval(self.masked, {"__builtins__": {}, **FUNCTIONS}, columns)
@@ -131,13 +134,33 @@ class Expression:
             raise FormulaError(f"Cannot compute {self} from the data: {error}") from error
 
 
-def plain(column: pd.Series) -> pd.Series:
-    """The column in NumPy's widest types, so that arithmetic neither overflows nor rounds."""
-    column = column.infer_objects()
-    kind = column.dtype.kind
-    if kind == "f" or (kind in "iub" and column.hasnans):
-        return column.astype("float64")
-    return column.astype("int64" if kind in "iu" else bool) if kind in "iub" else column
+def operands(nodes: Sequence[ast.expr], frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """The columns that the expressions use, by masked name, each fit for what is done with it."""
+    names = (name for node in nodes for name in names_in(node, stateful=True))
+    columns = {name: plain(frame[unmask(name)]) for name in dict.fromkeys(names)}
+    for name, constants in (use for node in nodes for use in _uses(node) if use[0] in columns):
+        column = as_written(frame[unmask(name)]) if constants else columns[name]
+        column = as_temporal(plain(column))
+        columns[name] = column if column.dtype == "category" else as_numbers(column)
+        refuse_incomparable(columns[name], constants)
+    return columns
+
+
+def _uses(root: ast.expr) -> Iterator[tuple[str, list[object]]]:
+    """Each name that is computed with, and any constants that it is compared with there."""
+    for node in ast.walk(root):
+        function = ast.unparse(node.func) if isinstance(node, ast.Call) else None
+        if function == "C" or isinstance(node, ast.Attribute):
+            continue
+        children = list(ast.iter_child_nodes(node))[bool(function) :]
+        fixed = [c for c in children if not any(isinstance(n, ast.Name) for n in ast.walk(c))]
+        constants: list[object] = [
+            n.value for c in fixed for n in ast.walk(c) if isinstance(n, ast.Constant)
+        ]
+        compares = isinstance(node, ast.Compare) or function in ("np.isin", "np.digitize")
+        for child in children:
+            if isinstance(child, ast.Name):
+                yield child.id, constants if compares else []
 
 
 def storable(name: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayessurv.data.causes import Causes
 from bayessurv.data.formula import Response
-from bayessurv.data.outcome import Outcome, read_outcome, surv_outcome
+from bayessurv.data.outcome import Outcome, outcome_columns, read_outcome, surv_outcome
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import FormulaError
 
@@ -111,7 +111,7 @@ class ByCause(Form):
         return pd.Index(self.causes.labels, name="cause")
 
     def read(self, response: Response, frame: pd.DataFrame) -> Outcome:
-        values = {role: value.evaluate(frame) for role, value in response.arguments.items()}
+        values = outcome_columns(response, frame)
         cause = self.causes.codes(values["event"])
         outcome = surv_outcome(values | {"event": pd.Series(cause >= 0, frame.index)})
         return replace(outcome, mark=cause)

@@ -3,12 +3,13 @@
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import formulaic
 
 from bayessurv.data.expressions import Expression, mask, names_in, parse, unmask
+from bayessurv.data.timing import Timing
 from bayessurv.errors import FormulaError
 
 _SIGNATURES = {
@@ -23,6 +24,23 @@ class Response:
 
     kind: str
     arguments: dict[str, Expression]
+    timing: Timing | None = None  # None in files of format 1, whose times were read as stored
+
+    def timed(self, time_unit: str | None, id: str | None) -> "Response":
+        return replace(self, timing=Timing.of(time_unit, id))
+
+    @property
+    def start(self) -> Expression | None:
+        return self.arguments.get("start") or self.arguments.get("entry")
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.timing.unit if self.timing else None
+
+    @property
+    def time_label(self) -> str:
+        """For an axis."""
+        return self.time_unit or self.time_name
 
     @property
     def time_name(self) -> str:

@@ -43,7 +43,7 @@ class Clusters:
     @classmethod
     def learn(cls, term: GroupTerm, frame: pd.DataFrame) -> "Clusters":
         slopes = Design.learn(term.terms, frame) if term.terms else None
-        return cls(Grouping.learn(term.by, frame), term.intercept, slopes)
+        return cls(Grouping.learn(term.by, frame).checked(frame), term.intercept, slopes)
 
     def __len__(self) -> int:
         return len(self.grouping.levels)

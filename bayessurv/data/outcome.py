@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayessurv.data.columns import numbers, refuse
 from bayessurv.data.formula import Response
+from bayessurv.data.timing import Timing, time_column
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.graphs import map_numbers
 
@@ -69,8 +70,47 @@ def read_outcome(response: Response, frame: pd.DataFrame) -> Outcome:
             f"The outcome {str(response.arguments['y'])!r} must be written as Surv(time, event), "
             "Surv(start, stop, event) or Interval(lower, upper)."
         )
-    values = {role: value.evaluate(frame) for role, value in response.arguments.items()}
+    values = outcome_columns(response, frame)
     return surv_outcome(values) if response.kind == "Surv" else _interval(values)
+
+
+def outcome_columns(response: Response, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """The left side's arguments by role, with dates and durations as elapsed times."""
+    timing, values = response.timing, {}
+    origins = timing.origins(response.start, frame) if timing else None
+    for role, argument in response.arguments.items():
+        if timing is None or role == "event":
+            values[role] = argument.evaluate(frame)
+            continue
+        column = time_column(argument, frame)
+        if origins is not None and column.dtype.kind in "iufm" and column.notna().any():
+            raise DataError(
+                f"{origins.name!r} holds dates, but {column.name!r} does not. Give both as dates, "
+                "or leave out the start if the time already counts from it."
+            )
+        values[role] = timing.elapsed(column, origins)
+    if origins is not None and "start" in values and not values["start"].any():
+        # Everyone starts at their own origin, so this is a duration, which may be zero.
+        values["time"] = values.pop("stop").rename(f"{response.time_name} - {origins.name}")
+        del values["start"]
+    return values
+
+
+def without_origin(response: Response, data: pd.DataFrame, dropped: np.ndarray) -> np.ndarray:
+    """The rows whose dates count from a row that is dropped, and so would count from too late."""
+    timing, start = response.timing, response.start
+    if timing and timing.id and start and dropped.any():
+        origins = timing.origins(start, data)
+        if origins is not None:
+            is_lost = dropped & ~(time_column(start, data) > origins).to_numpy()
+            return data[timing.id].isin(data[timing.id][is_lost]).to_numpy(bool)
+    return np.zeros(len(data), bool)
+
+
+def asked_times(response: Response, asked: object, name: str = "times") -> np.ndarray:
+    """Times that a user asks a fit about: numbers or durations."""
+    column = pd.Series(np.atleast_1d(np.asarray(asked)), name=name)
+    return times((response.timing or Timing()).elapsed(column))
 
 
 def event_indicator(column: pd.Series) -> np.ndarray:

@@ -17,10 +17,12 @@ from bayessurv.data.columns import (
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.forms import Form
 from bayessurv.data.formula import Parsed, Response, RightSide, parse_formula, parse_terms
-from bayessurv.data.outcome import Outcome, outcome_gaps
+from bayessurv.data.frames import Frame, as_frame
+from bayessurv.data.outcome import Outcome, outcome_gaps, without_origin
 from bayessurv.data.periods import Periods
 from bayessurv.data.scales import Scales
 from bayessurv.data.subjects import Subjects
+from bayessurv.data.text import refuse_padded
 from bayessurv.errors import DataError, listing
 from bayessurv.graphs import map_numbers
 
@@ -120,6 +122,10 @@ class Sample:
                 f"{ties:,.10g} events tied at one time and taken as exact "
                 "(if times are rounded, use Interval or DiscreteHazard)"
             )
+        if (response := self.layout.response).timing and response.time_unit:
+            origins = response.timing.origins(response.start, self.frame.head(1))
+            since = "" if origins is None else f" since each subject's first {origins.name}"
+            parts.append(f"time in {response.time_unit}{since}")
         parts += [f"{len(g):,} clusters of {g.grouping.name}" for g in self.encoder.groups]
         return ", ".join(dict.fromkeys([*parts, *self.notes]))
 
@@ -165,6 +171,7 @@ def read_records(
     require_columns(data, [*response.columns(), *columns])
     gaps = outcome_gaps(response, data) | {column: data[column].isna() for column in columns}
     unusable = form.unusable(incomplete_rows(data, form.relevant(gaps, data), missing), data)
+    unusable = unusable | without_origin(response, data, unusable)
     if unusable.all():
         raise DataError("The data have no complete rows.")
     frame, position = data[~unusable].copy(), np.flatnonzero(~unusable)
@@ -177,11 +184,12 @@ def read_records(
 
 def read_sample(
     formula: str | Parsed,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
     shape: str = "~ 1",
     outcome_columns: Sequence[str] = (),
     read: Callable[[Response, pd.DataFrame], Outcome] | None = None,
@@ -195,11 +203,14 @@ def read_sample(
     `parts` are the right sides of further predictors, by name. `collinear` allows such terms.
     """
     response, right = formula if isinstance(formula, tuple) else parse_formula(formula)
+    response, data = response.timed(time_unit, id), as_frame(data)
     shape_terms = parse_terms(shape, "shape")
     columns = [*Encoder.needs(right, shape_terms), *outcome_columns]
     columns += [column for side in (parts or {}).values() for column in Encoder.needs(side)]
     records = read_records(response, data, columns, weights, id, missing, read or form.read, form)
     frame, outcome, counts = records.frame, records.outcome, records.weights
+    if id is not None:
+        refuse_padded(frame[id])
     if not counts @ outcome.is_event:
         named = listing(
             map(repr, filter(None, [*response.columns("event", "upper", "y"), weights]))

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import numbers, refuse
-from bayessurv.data.expressions import plain
 from bayessurv.data.forms import Form
 from bayessurv.data.formula import Response
 from bayessurv.data.outcome import Outcome, event_indicator
+from bayessurv.data.storage_types import plain
 from bayessurv.errors import FormulaError
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from bayessurv.data.causes import Causes
 from bayessurv.data.forms import ByCause
 from bayessurv.data.formula import Response
+from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
@@ -139,12 +140,13 @@ class AalenJohansen:
 
 def aalen_johansen(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     censored: object = 0,
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> AalenJohansen:
     """F_k(t) = the sum over times u <= t of S(u-) events_k(u) / at_risk(u), for each group.
 
@@ -159,8 +161,9 @@ def aalen_johansen(
         weights: The column that says how many times each row counts.
         id: The column that ties rows to one subject, so that a split is not a censoring.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
-    response, right = read_formula(formula)
+    response, right = read_formula(formula, time_unit, id)
     if (cause := response.arguments.get("event")) is None:
         raise FormulaError("Name the cause, as in Surv(time, cause) or Surv(start, stop, cause).")
     terms, read = [*group_terms(right), *right.strata], partial(_read_any_cause, censored=censored)
@@ -174,7 +177,7 @@ def aalen_johansen(
         outcome, counts = spells.outcome.take(own), spells.weights[own]
         found = cumulative_incidence(outcome.entry, outcome.exit, codes[own], counts, count)
         parts.append(_Group(outcome, counts, found))
-    return AalenJohansen(groups, tuple(parts), causes, response.time_name, str(cause))
+    return AalenJohansen(groups, tuple(parts), causes, response.time_label, str(cause))
 
 
 def _read_any_cause(response: Response, frame: pd.DataFrame, censored: object) -> Outcome:

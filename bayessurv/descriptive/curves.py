@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
@@ -75,12 +76,13 @@ class KaplanMeier:
 
 def kaplan_meier(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     ci_prob: float = 0.95,
     *,
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> KaplanMeier:
     """S(t) = the product over times u <= t of 1 - events(u) / at_risk(u), for each group.
 
@@ -93,8 +95,9 @@ def kaplan_meier(
         weights: The column that says how many times each row counts.
         id: The column that ties rows to one subject, so that a split is not a censoring.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
-    response, right = read_formula(formula)
+    response, right = read_formula(formula, time_unit, id)
     terms = [*group_terms(right), *right.strata]
     rows = read_follow_up(response, right, data, weights, id, missing).counted()
     groups = Groups.learn(terms, rows.frame)
@@ -103,7 +106,7 @@ def kaplan_meier(
         _estimate(spells.outcome.take(own), spells.weights[own], ci_prob)
         for own in members(groups.codes[ends])
     )
-    return KaplanMeier(groups, curves, response.time_name)
+    return KaplanMeier(groups, curves, response.time_label)
 
 
 def _estimate(outcome: Outcome, weights: np.ndarray, ci_prob: float) -> StepTable:

@@ -8,6 +8,7 @@ import pandas as pd
 from bayessurv.data.columns import refuse
 from bayessurv.data.discrete import FRACTION
 from bayessurv.data.edges import Cuts
+from bayessurv.data.frames import Frame
 from bayessurv.data.periods import Periods
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula, same_as_next
 from bayessurv.errors import DataError, check_choice
@@ -15,7 +16,7 @@ from bayessurv.errors import DataError, check_choice
 
 def person_period(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     cuts: Cuts = None,
     closed: str = "left",
     censored_period: str = "fraction",
@@ -23,6 +24,7 @@ def person_period(
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> pd.DataFrame:
     """One row for each subject and period at risk, like Stata's `expand` or R's `survSplit`.
 
@@ -41,9 +43,10 @@ def person_period(
         weights: The column that says how many times each row counts. It is checked and kept.
         id: The column that ties rows to one subject. Without it, `id` is the row's position.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
     check_choice("closed", closed, ("left", "right"))
-    response, right = read_formula(formula)
+    response, right = read_formula(formula, time_unit, id)
     rows = read_follow_up(response, right, data, weights, id, missing)
     name, index = response.time_name, rows.frame.index
     periods = rows.periods(cuts, closed, name)
@@ -66,7 +69,7 @@ def person_period(
     }
     event = response.arguments.get("event")
     own = {column: y for column in event.columns if column == str(event)} if event else {}
-    _refuse_taken(set(added) - ({id} & {"id"}) - ({"y"} & set(own)), data)
+    _refuse_taken(set(added) - ({id} & {"id"}) - ({"y"} & set(own)), rows.frame)
     table = rows.frame.iloc[row].reset_index(drop=True)
     for column, values in (added | own).items():
         table[column] = values

@@ -9,9 +9,11 @@ import pandas as pd
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.periods import Periods
 from bayessurv.data.sample import read_records
+from bayessurv.data.text import refuse_padded
 from bayessurv.errors import DataError, FormulaError
 
 
@@ -59,7 +61,9 @@ def same_as_next(*keys: np.ndarray) -> np.ndarray:
     return same
 
 
-def read_formula(formula: str, kind: str = "Surv") -> tuple[Response, RightSide]:
+def read_formula(
+    formula: str, time_unit: str | None, id: str | None, kind: str = "Surv"
+) -> tuple[Response, RightSide]:
     response, right = parse_formula(formula if len(sides_of(formula)) > 1 else f"{formula} ~ 1")
     if response.kind == "Interval":
         raise FormulaError(
@@ -71,13 +75,13 @@ def read_formula(formula: str, kind: str = "Surv") -> tuple[Response, RightSide]
             "Write the outcome as Surv(time, event) or Surv(start, stop, event). Only life_table "
             "takes person-period rows, as y ~ ... with period= and id=."
         )
-    return response, right
+    return response.timed(time_unit, id), right
 
 
 def read_follow_up(
     response: Response,
     right: RightSide,
-    data: pd.DataFrame,
+    data: Frame,
     weights: str | None,
     id: str | None,
     missing: str,
@@ -85,6 +89,8 @@ def read_follow_up(
     read: Callable[[Response, pd.DataFrame], Outcome] = read_outcome,
 ) -> FollowUp:
     columns = [*Encoder.needs(right, ()), *outcome_columns]
-    found = read_records(response, data, columns, weights, id, missing, read)
+    found = read_records(response, as_frame(data), columns, weights, id, missing, read)
+    if response.timing and response.timing.id:
+        refuse_padded(found.frame[response.timing.id])
     rows = FollowUp(found.frame, found.outcome, found.weights, found.subjects.codes, found.position)
     return rows.take(np.lexsort((rows.outcome.entry, rows.subject)))

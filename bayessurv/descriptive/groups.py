@@ -26,7 +26,7 @@ class Groups:
         if not expressions:
             return cls(np.zeros(len(frame), np.int64), pd.DataFrame(index=range(1)), ["All"])
         distinct = tuple({str(e): e for e in expressions}.values())
-        grouping = Grouping.learn(distinct, frame)
+        grouping = Grouping.learn(distinct, frame).checked(frame)
         return cls(grouping.codes(frame), grouping.levels.to_frame(index=False), grouping.labels)
 
     def __len__(self) -> int:

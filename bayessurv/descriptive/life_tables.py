@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from bayessurv.data.discrete import PersonPeriods
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import Response, RightSide
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
 from bayessurv.descriptive.expansion import period_numbers
@@ -27,7 +28,7 @@ _MOST_EXPANDED = 2_000_000  # person-periods in memory at once
 
 def life_table(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     cuts: Cuts = None,
     closed: str = "left",
     censored_period: str = "fraction",
@@ -37,6 +38,7 @@ def life_table(
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> pd.DataFrame:
     """For each group and period, hazard = events / effective, and survival to the period's end.
 
@@ -57,10 +59,11 @@ def life_table(
         id: The column that ties rows to one subject. Person-period rows need it for `censored`,
             and those after the subject's event are left out.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
     check_choice("closed", closed, ("left", "right"))
     check_choice("censored_period", censored_period, ("fraction", "survived"))
-    response, right = read_formula(formula, "Surv" if period is None else "y")
+    response, right = read_formula(formula, time_unit, id, "Surv" if period is None else "y")
     terms = [*group_terms(right), *right.strata]
     if period is None:
         rows = read_follow_up(response, right, data, weights, id, missing).counted()
@@ -70,7 +73,7 @@ def life_table(
         spans = _Spans.of_times(rows, periods, codes, censored_period, name)
     elif cuts is None:
         keywords = period, censored_period, weights, id, missing
-        rows, periods = _read_person_periods(response, right, data, *keywords)
+        rows, periods = _read_person_periods(response, right, as_frame(data), *keywords)
         groups = Groups.learn(terms, rows.frame)
         codes, spans = groups.codes, _Spans.of_person_periods(rows, periods)
     else:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
+from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
@@ -32,11 +33,12 @@ class LogRank:
 
 def logrank(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     weights: str | None = None,
     id: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> LogRank:
     """Test that the groups share one hazard, by (O - E)' V^-1 (O - E) with hypergeometric V.
 
@@ -49,8 +51,9 @@ def logrank(
         weights: The column that says how many times each row counts.
         id: The column that ties rows to one subject.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
-    response, right = read_formula(formula)
+    response, right = read_formula(formula, time_unit, id)
     if not (terms := group_terms(right)):
         raise FormulaError('Name the groups to compare, as in "Surv(time, event) ~ arm".')
     rows = read_follow_up(response, right, data, weights, id, missing).counted()

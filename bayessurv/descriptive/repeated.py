@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import keyword_column, refuse
+from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.subjects import Subjects
 from bayessurv.descriptive.follow_up import FollowUp, read_follow_up, read_formula, same_as_next
@@ -55,11 +56,12 @@ class MeanCumulativeCount:
 
 def mean_cumulative_count(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     id: str,
     weights: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
 ) -> MeanCumulativeCount:
     """M(t) = the sum over times u <= t of events(u) / at_risk(u), for each group.
 
@@ -72,8 +74,9 @@ def mean_cumulative_count(
         id: The column that ties rows to one subject.
         weights: The column that says how many times each subject counts.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
     """
-    response, right = read_formula(formula)
+    response, right = read_formula(formula, time_unit, id)
     if (subject := keyword_column("id", id)) is None:
         raise DataError("Repeated events need id=, the column that ties rows to one subject.")
     terms = [*group_terms(right), *right.strata]
@@ -82,7 +85,7 @@ def mean_cumulative_count(
     rows = _by_subject(rows, subject.evaluate(rows.frame), weights).counted()
     groups = Groups.learn(terms, rows.frame)
     curves = tuple(_estimate(rows.take(own)) for own in members(groups.codes))
-    return MeanCumulativeCount(groups, curves, response.time_name)
+    return MeanCumulativeCount(groups, curves, response.time_label)
 
 
 def _by_subject(rows: FollowUp, ids: pd.Series, weights: str | None) -> FollowUp:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayessurv.data.outcome import Outcome
+from bayessurv.data.storage_types import as_written
 from bayessurv.descriptive.product_limit import number_at_risk
 
 if TYPE_CHECKING:
@@ -60,4 +61,4 @@ def checked_times(times: Times) -> np.ndarray:
     values = np.atleast_1d(times)
     if values.ndim != 1 or values.dtype.kind not in "iuf" or not (values >= 0).all():
         raise ValueError(f"The times must be a number or a list of numbers from 0 up: {times!r}.")
-    return values.astype(float)
+    return as_written(values).astype(float)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import partial
 from numbers import Integral
 
@@ -11,10 +12,13 @@ import pandas as pd
 from bayessurv.data.columns import keyword_column, refuse, require_complete
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.discrete import period_spans
-from bayessurv.data.expressions import Expression, plain
+from bayessurv.data.expressions import Expression
+from bayessurv.data.formula import Response
 from bayessurv.data.outcome import spells, times
 from bayessurv.data.sample import Layout
+from bayessurv.data.storage_types import plain
 from bayessurv.data.subjects import Subjects
+from bayessurv.data.timing import Timing, time_column
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
@@ -24,12 +28,14 @@ from bayessurv.posterior.curves.numbered import NumberedCurves
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.state import Posterior
 
+type Given = float | timedelta | date | str | None
+
 FRAILTY_MODES = ("marginal", "cluster", "new", "typical")
 
 
 @dataclass(frozen=True)
 class Options:
-    given: float | str | None = None
+    given: Given = None
     clock: str = "origin"
     frailty: str | None = None
     id: str | None = None
@@ -62,7 +68,6 @@ def from_frame(
 ) -> Audience:
     """`is_fitted` says that the rows are the fitted ones, unchanged."""
     spec, (hazard, encoder) = posterior.spec, _predicted(posterior.spec, options)
-    require_complete(frame, [])
     if not len(frame):
         raise DataError("There are no rows to predict for.")
     modes = {
@@ -100,6 +105,7 @@ def from_covariates(
             rng = np.random.default_rng(posterior.seed(frailty))
             values[frailty.key] = frailty.draw(values, 1, rng)
     marginal = [frailty for frailty in spec.frailties if modes[frailty.key] == "marginal"]
+    given = _given(spec.layout.response, frame, options, paths)
     if paths is not None:
         _check_paths(hazard, marginal, rows, paths.subjects, frame.index)
         frame = frame.iloc[paths.subjects.last]
@@ -109,7 +115,7 @@ def from_covariates(
     periods = spec.layout.periods
     if periods and periods.is_numbered and not options.constant_hazard:
         curves = NumberedCurves(curves, periods.edges)
-    cohort = Cohort(curves, _given(frame, options.given), options.clock == "ahead")
+    cohort = Cohort(curves, given, options.clock == "ahead")
     used = set(modes.values())
     by_term = ", ".join(f"{modes[f.key]} for {f.clusters.grouping.name}" for f in spec.frailties)
     mode = by_term if len(used) > 1 else next(iter(used), None)
@@ -155,7 +161,8 @@ def _predicted(spec: Specification, options: Options) -> tuple[Hazard, Encoder]:
 
 
 def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> Paths:
-    arguments = layout.response.arguments
+    response = layout.response.timed(layout.response.time_unit, id)
+    arguments = response.arguments
     if layout.periods and layout.period:
         require_complete(frame, [id, layout.period])
         start, stop = period_spans(layout.periods, frame[layout.period])
@@ -163,7 +170,7 @@ def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> Paths:
         require_complete(frame, [id])
         has_entry = "entry" in arguments or not layout.form.ends_at_event
         if has_entry and set(frame).issuperset(layout.response.columns()):
-            outcome = layout.form.read(layout.response, frame)
+            outcome = layout.form.read(response, frame)
             start, stop = outcome.entry, outcome.exit
         else:
             remedy = "Give each row's period in columns named start and stop."
@@ -172,7 +179,9 @@ def _paths(layout: Layout, frame: pd.DataFrame, id: str) -> Paths:
     else:
         bounds = [arguments.get(role, Expression.of_column(role)) for role in ("start", "stop")]
         require_complete(frame, [id, *(column for bound in bounds for column in bound.columns)])
-        start, stop = (bound.evaluate(frame) for bound in bounds)
+        timing = Timing(response.time_unit, id)
+        origins = timing.origins(bounds[0], frame)
+        start, stop = (timing.elapsed(time_column(bound, frame), origins) for bound in bounds)
         start, stop = spells(start, stop.mask(stop == np.inf, np.finfo(float).max))
     return Paths(Subjects.link(plain(frame[id]), start, stop), start, stop)
 
@@ -196,10 +205,21 @@ def _check_paths(
                 )
 
 
-def _given(frame: pd.DataFrame, given: float | str | None) -> np.ndarray | None:
-    if given is None:
+def _given(
+    response: Response, frame: pd.DataFrame, options: Options, paths: Paths | None
+) -> np.ndarray | None:
+    """A date counts from the subject's first start date, as the fitted dates did."""
+    if (given := options.given) is None:
         return None
+    rows = slice(None) if paths is None else paths.subjects.last
+    timing = Timing(response.time_unit, options.id or (response.timing or Timing()).id)
     if isinstance(given, str):
-        require_complete(frame, [given])
-    column = frame[given] if isinstance(given, str) else pd.Series([given], name="given")
-    return times(plain(column))[None, :, None]
+        require_complete(frame.iloc[rows], [given])
+        column = frame[given].iloc[rows]
+    elif isinstance(given, date | np.datetime64):
+        column = pd.Series(given, frame.index, name="given").iloc[rows]
+    else:
+        column = pd.Series([given], name="given")
+    origins = timing.origins(response.start, frame) if response.time_unit else None
+    elapsed = timing.elapsed(column, None if origins is None else origins.iloc[rows])
+    return times(elapsed)[None, :, None]

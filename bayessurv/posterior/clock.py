@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.edges import edge_labels
-from bayessurv.data.outcome import times as read_times
+from bayessurv.data.outcome import asked_times
 from bayessurv.errors import DataError, listing
 from bayessurv.posterior.audience import Options
 from bayessurv.posterior.curves.cohort import Cohort, Populations
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.specification import Specification
 
-type Times = float | Sequence[float] | np.ndarray
+type Times = float | Sequence[float] | np.ndarray | pd.Timedelta
 
 CONSTANT = (
     "predict with constant_hazard=True, to take the hazard as constant within each period and "
@@ -42,7 +42,7 @@ class Clock:
     def times(self, times: Times) -> np.ndarray:
         if np.ndim(times) > 1 or not np.size(times):
             raise ValueError("Give one time, or a list of times.")
-        asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
+        asked = asked_times(self.spec.layout.response, times)
         periods = self.spec.layout.periods
         if periods and not self.options.constant_hazard:
             needed = np.add.outer(asked, np.unique(self.curves.offset))

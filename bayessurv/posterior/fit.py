@@ -9,11 +9,12 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDData
 
+from bayessurv.data.frames import Frame
 from bayessurv.errors import check_choice
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior import carrying, comparison, heterogeneity, requests, saving, shapes, views
-from bayessurv.posterior.audience import Options
+from bayessurv.posterior.audience import Given, Options
 from bayessurv.posterior.checks import Checks
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.figures import FitPlots
@@ -129,9 +130,9 @@ class Fit:
 
     def predict(
         self,
-        newdata: pd.DataFrame | None = None,
+        newdata: Frame | None = None,
         *,
-        given: float | str | None = None,
+        given: Given = None,
         clock: str = "origin",
         frailty: str | None = None,
         id: str | None = None,
@@ -160,7 +161,7 @@ class Fit:
         self,
         at: Mapping[str, Any] | None = None,
         *,
-        over: pd.DataFrame | None = None,
+        over: Frame | None = None,
         **options: Any,
     ) -> Prediction:
         """The average over a population within each draw, once for each scenario in `at`.

@@ -342,7 +342,6 @@ class Prediction:
 
 def repeats_subjects(posterior: Posterior, frame: pd.DataFrame) -> bool:
     id = posterior.spec.layout.id
-    require_complete(frame, [])
     return id is not None and id in frame and bool(frame[id].dropna().duplicated().any())
 
 

@@ -20,6 +20,7 @@ from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.data.selected import Selected
 from bayessurv.data.smooths import Smooth, Varying
+from bayessurv.data.timing import Timing
 from bayessurv.data.untimed import Binary, Counted, Subsampled
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.cause_frailty import CauseFrailty
@@ -99,7 +100,8 @@ RECORDS = (
     Record.of("causes", Causes, "labels censored"),
     Record.of("repeated", Repeated, "id is_gap marginals"),
     Record.of("selected", Selected, "indicator always_needed"),
-    Record.of("response", Response, "kind arguments"),
+    Record.of("response", Response, "kind arguments timing"),
+    Record.of("timing", Timing, "unit id"),
     Record.of("periods", Periods, "edges closed is_numbered"),
     Record.of("expression", Expression, "text:masked", _expression),
     Record.of("encoder", Encoder, "design offsets strata shape groups parts smooths varying"),

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayessurv.data.columns import empty_rows
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.errors import DataError, suggestion
 from bayessurv.posterior import audience
 from bayessurv.posterior.audience import Audience, Options
@@ -17,8 +19,10 @@ from bayessurv.posterior.prediction import Prediction, repeats_subjects, row_wei
 from bayessurv.posterior.state import Posterior
 
 
-def predict(posterior: Posterior, newdata: pd.DataFrame | None, options: Options) -> Prediction:
-    frame = posterior.sample("predict() with no rows").frame if newdata is None else newdata
+def predict(posterior: Posterior, newdata: Frame | None, options: Options) -> Prediction:
+    frame = (
+        posterior.sample("predict() with no rows").frame if newdata is None else as_frame(newdata)
+    )
     rows = audience.from_frame(posterior, frame, options, is_fitted=newdata is None)
     return _row_by_row(posterior, rows, options)
 
@@ -28,14 +32,16 @@ def baseline(posterior: Posterior, options: Options) -> Prediction:
 
 
 def standardize(
-    posterior: Posterior, at: Mapping[str, Any] | None, over: pd.DataFrame | None, options: Options
+    posterior: Posterior, at: Mapping[str, Any] | None, over: Frame | None, options: Options
 ) -> Prediction:
     if not isinstance(at, Mapping | None):
         raise ValueError(
             'at= takes values by column, as in {"fin": [0, 1]}. Pass a population as over=.'
         )
     spec = posterior.spec
-    frame = posterior.sample("standardize() with no over=").frame if over is None else over
+    frame = (
+        posterior.sample("standardize() with no over=").frame if over is None else _population(over)
+    )
     if options.id is None and repeats_subjects(posterior, frame):  # each subject counts once
         options = replace(options, id=spec.layout.id)
     settings = {
@@ -67,6 +73,14 @@ def standardize(
     labels = [", ".join(f"{k}={v}" for k, v in scenario.items()) or "all" for scenario in scenarios]
     curves = Populations(cohorts, weights, tilts)
     return Prediction(posterior, curves, pd.DataFrame(scenarios, labels), audiences, options)
+
+
+def _population(over: Frame) -> pd.DataFrame:
+    """Less its empty rows, unless it is so narrow that one missing value makes a row empty."""
+    frame = as_frame(over)
+    if frame.shape[1] < 2:
+        return frame
+    return frame[~empty_rows(frame, frame.iloc[:, 0].isna().to_numpy())]
 
 
 def _distinct(

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayessurv.data.discrete import FRACTION
-from bayessurv.data.expressions import plain
+from bayessurv.data.storage_types import plain
 from bayessurv.posterior.records import CODEC
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.state import Posterior

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import numbers
-from bayessurv.data.outcome import times as read_times
+from bayessurv.data.outcome import asked_times
 from bayessurv.errors import check_choice
 from bayessurv.hazards.varying import TimeVarying
 from bayessurv.posterior.estimate import Estimate
@@ -40,7 +40,7 @@ def effect_over_time(posterior: Posterior, term: str | None, times: Points) -> E
     assert isinstance(hazard, TimeVarying)
     periods, edges = spec.layout.periods, hazard.edges
     if times is not None:
-        t = read_times(pd.Series(np.ravel(times), name="times"))
+        t = asked_times(spec.layout.response, np.ravel(times))
     elif periods:
         t = edges[1:] if periods.closed == "right" else edges[:-1]
     elif len(np.unique(hazard.bases[column], axis=0)) < len(hazard.times) or len(edges) < 8:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayessurv.data.columns import Grouping
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.rereading import reread
 from bayessurv.data.sample import Records
 from bayessurv.errors import DataError
@@ -24,7 +25,7 @@ from bayessurv.workflows.virtual import VirtualResponseFit
 _OTHER_DATA = "These are not the data that were fitted."
 
 
-def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
+def load(path: str | PathLike[str], data: Frame | None = None) -> Fit:
     """The fit that `Fit.save` wrote. No code in the file is run.
 
     Args:
@@ -49,7 +50,7 @@ def load(path: str | PathLike[str], data: pd.DataFrame | None = None) -> Fit:
     if data is None and stored is None:
         return kind(spec, idata, None, diagnostics)
 
-    records = _read(spec, stored if data is None else data)
+    records = _read(spec, stored if data is None else as_frame(data))
     if data is not None and digest(spec, records.frame) != expected:
         raise DataError(
             f"{_OTHER_DATA} Pass the same rows ({spec.counts}) in the same order, with the same "

@@ -14,8 +14,7 @@ import pandas as pd
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.edges import edge_labels
-from bayessurv.data.outcome import Outcome
-from bayessurv.data.outcome import times as read_times
+from bayessurv.data.outcome import Outcome, asked_times
 from bayessurv.descriptive.groups import members
 from bayessurv.descriptive.incidence import cumulative_incidence
 from bayessurv.errors import DataError, listing
@@ -160,7 +159,7 @@ def _pooled_risk(observed: Observed, cause: int | None) -> Callable[[float], np.
 def _times(observed: Observed, times: Times) -> np.ndarray:
     if np.ndim(times) > 1 or not np.size(times):
         raise ValueError("Give one time, or a list of times.")
-    asked = read_times(pd.Series(np.atleast_1d(times), name="times"))
+    asked = asked_times(observed.posterior.spec.layout.response, times)
     if periods := observed.periods:
         edges = periods.edges[1:]
         nearest = edges[np.abs(asked[:, None] - edges).argmin(axis=1)]

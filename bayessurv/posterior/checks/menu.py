@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayessurv.data.frames import Frame
 from bayessurv.posterior.checks import accuracy, ranking, replication, sampler, sensitivity
 from bayessurv.posterior.checks.accuracy import Calibration
 from bayessurv.posterior.checks.observed import Observed
@@ -56,7 +57,7 @@ class Checks:
 
     def residuals(
         self,
-        newdata: pd.DataFrame | None = None,
+        newdata: Frame | None = None,
         *,
         frailty: str = "marginal",
         cause: object = None,
@@ -71,7 +72,7 @@ class Checks:
 
     def concordance(
         self,
-        newdata: pd.DataFrame | None = None,
+        newdata: Frame | None = None,
         *,
         frailty: str = "marginal",
         cause: object = None,
@@ -86,7 +87,7 @@ class Checks:
     def brier(
         self,
         times: Times | None = None,
-        newdata: pd.DataFrame | None = None,
+        newdata: Frame | None = None,
         *,
         frailty: str = "marginal",
         cause: object = None,
@@ -102,7 +103,7 @@ class Checks:
     def calibration(
         self,
         time: float | None = None,
-        newdata: pd.DataFrame | None = None,
+        newdata: Frame | None = None,
         *,
         groups: int = 5,
         frailty: str = "marginal",
@@ -138,7 +139,7 @@ class Checks:
         """Whether the draws can be trusted, in plain words."""
         return sampler.verdict(self._posterior)
 
-    def _observe(self, check: str, newdata: pd.DataFrame | None, purpose: str) -> Observed:
+    def _observe(self, check: str, newdata: Frame | None, purpose: str) -> Observed:
         if check not in self._posterior.spec.layout.form.checks:
             raise ValueError(
                 f"{check}() means nothing for this model. {repr(self).partition(' ')[2]}"

@@ -12,6 +12,7 @@ from bayessurv.data.columns import (
     require_columns,
 )
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
 from bayessurv.data.rereading import reread
@@ -46,10 +47,10 @@ class Observed:
     cause: int | None = None  # the one whose hazard is checked, with the others as censoring
 
     @classmethod
-    def of(cls, posterior: Posterior, newdata: pd.DataFrame | None, purpose: str) -> "Observed":
+    def of(cls, posterior: Posterior, newdata: Frame | None, purpose: str) -> "Observed":
         """Each wait for an event counts as a subject."""
         layout = posterior.spec.layout
-        found = posterior.sample(purpose) if newdata is None else _read(layout, newdata)
+        found = posterior.sample(purpose) if newdata is None else _read(layout, as_frame(newdata))
         episodes = layout.form.episodes(found.outcome, found.subjects)
         rows = episodes.rows
         parts = found.frame.iloc[rows], episodes.outcome, found.weights[rows], episodes.subjects

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import keyword_column, numbers, require_complete
-from bayessurv.data.expressions import plain
+from bayessurv.data.storage_types import plain
 from bayessurv.descriptive.product_limit import greenwood, product_limit
 from bayessurv.posterior.checks.empirical import normal_quantile, quantile_groups
 from bayessurv.posterior.checks.observed import Observed, Spells

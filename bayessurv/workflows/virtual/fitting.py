@@ -4,9 +4,9 @@ from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
-import pandas as pd
 
 from bayessurv.data.edges import edge_labels, interval_labels
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import Sample
 from bayessurv.errors import check_choice
 from bayessurv.graphs import Values, map_numbers
@@ -31,7 +31,7 @@ _CELLS = 2**20  # of one batch of draws
 
 def virtual_response(
     formula: str,
-    data: pd.DataFrame,
+    data: Frame,
     *,
     method: str = "ols",
     response: str = "hazard",
@@ -42,6 +42,7 @@ def virtual_response(
     degree: int | None = None,
     weights: str | None = None,
     missing: str = "raise",
+    time_unit: str | None = None,
     tolerance: float = 1e-6,
     max_iterations: int = 2000,
 ) -> VirtualResponseFit:
@@ -60,6 +61,7 @@ def virtual_response(
         degree: For "local", that of the polynomial: 1, 2 (the default) or 3.
         weights: The column that says how many times each row counts.
         missing: "raise", or "drop" to leave out rows with missing values.
+        time_unit: What dates and durations are counted in, such as "days" or "years".
         tolerance: It stops when no level's log hazard moves by more than this.
     """
     check_choice("method", method, ("ols", "ridge", "local"))
@@ -67,7 +69,7 @@ def virtual_response(
     _check_options(method, penalty, bandwidth, degree)
     _require_positive(Integral, draws=draws, max_iterations=max_iterations)
     _require_positive(Real, tolerance=tolerance)
-    sample, units = read_levels(formula, data, method, response, weights, missing)
+    sample, units = read_levels(formula, data, method, response, weights, missing, time_unit)
     labels, curves = sample.encoder.design.labels, _RESPONSES[response](units)
 
     regression: Regression

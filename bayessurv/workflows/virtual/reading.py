@@ -1,18 +1,24 @@
 """What the algorithm needs of a formula and its data."""
 
 import numpy as np
-import pandas as pd
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.design import refuse_redundant
 from bayessurv.data.formula import RightSide, parse_formula
+from bayessurv.data.frames import Frame
 from bayessurv.data.sample import Sample, read_sample
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.workflows.virtual.units import Units
 
 
 def read_levels(
-    formula: str, data: pd.DataFrame, method: str, response: str, weights: str | None, missing: str
+    formula: str,
+    data: Frame,
+    method: str,
+    response: str,
+    weights: str | None,
+    missing: str,
+    time_unit: str | None,
 ) -> tuple[Sample, Units]:
     left, right = parse_formula(formula)
     if left.kind == "Interval":
@@ -31,7 +37,12 @@ def read_levels(
             "bsv.kaplan_meier."
         )
     sample = read_sample(
-        (left, right), data, weights=weights, missing=missing, collinear=method == "ridge"
+        (left, right),
+        data,
+        weights=weights,
+        missing=missing,
+        time_unit=time_unit,
+        collinear=method == "ridge",
     )
     design = sample.encoder.design
     if method == "local" and (len(design.labels) > 1 or design.levels):
