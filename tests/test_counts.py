@@ -1,28 +1,23 @@
 """Counts: likelihoods, predictions and simulations against SciPy, and fits against R."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
-import rdatasets
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, log_expit, logsumexp
 
 import bayessurv as bsv
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from validation.published import PUBLISHED
 
-from references import assert_maximum
+from references import assert_published
 from support import fit, inject, numbers, pointwise
 
-R = {  # ment, zero ~ ment and the log-likelihood, from glm, glm.nb, zeroinfl and hurdle
-    ("poisson", None): ((0.025645, 0.001952), None, -1654.2965),
-    ("negbinomial", None): (0.029369, None, -1562.6643),
-    ("poisson", "inflated"): ((0.018004, 0.002224), (-0.126802, 0.03981), -1607.8592),
-    ("negbinomial", "inflated"): ((0.024353, 0.003457), (-0.619387, 0.2491), -1554.7525),
-    ("poisson", "hurdle"): ((0.018433, 0.002228), (-0.080921, 0.01249), -1610.8320),
-    ("negbinomial", "hurdle"): ((0.023675, 0.004200), (-0.080921, 0.01249), -1557.5455),
-}
-every_model = pytest.mark.parametrize(("family", "zeros"), R)
+MODELS = list(product(["poisson", "negbinomial"], [None, "inflated", "hurdle"]))
+every_model = pytest.mark.parametrize(("family", "zeros"), MODELS)
 GIVEN = {"x": 0.5, "Intercept[s=a]": 0.2, "Intercept[s=b]": 0.9, "Intercept": 0.4, "shape": 1.7}
 GIVEN |= {"zero ~ x": -0.6, "zero ~ Intercept": -0.8, "sd(g)": 0.6, "var(g)": 0.5}
 
@@ -67,12 +62,9 @@ def frailty_grid(family):
 
 @every_model
 def test_biochemists_match_r(family, zeros):
-    ment, zero, height = R[family, zeros]
-    data, options = rdatasets.data("pscl", "bioChemists"), {"zero": "~ ment"} if zeros else {}
-    found = bsv.Count("art ~ fem + kid5 + ment", data, family=family, zeros=zeros, **options).mle()
-    assert_maximum(found, {"ment": ment} | ({"zero ~ ment": zero} if zeros else {}), height)
+    _, found = assert_published(published := PUBLISHED[f"{family} {zeros}" if zeros else family])
     if (family, zeros) == ("negbinomial", None):
-        assert found.estimates["shape"] == pytest.approx(2.240577, rel=1e-4)
+        assert found.estimates["shape"] == pytest.approx(published.others["shape"], rel=1e-4)
 
 
 @every_model

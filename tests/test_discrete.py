@@ -8,14 +8,11 @@ from scipy import stats
 from scipy.special import expit
 
 import bayessurv as bsv
+from validation.published import PUBLISHED
 
-from references import assert_maximum, assert_posterior
+from references import assert_posterior, assert_published
 from support import density, fit, fixed, inject, numbers, plausible, pointwise
 
-STATA = {"cuts": [0, 1, 6, 12, 24, 61], "censored_period": "survived"}
-INTERVALS = ["[0, 1)", "[1, 6)", "[6, 12)", "[12, 24)", "[24, 61)"]
-GUATEMALA = "Surv(time, death) ~ sex + mage"
-GAMING = "adopt_ig ~ religion + totpop + rpcpinc + fedtribe"
 PROBABILITY = {
     "cloglog": lambda eta: 1 - np.exp(-np.exp(eta)),
     "logit": expit,
@@ -25,14 +22,6 @@ PROBABILITY = {
     "scobit": lambda eta: 1 - (1 + np.exp(eta)) ** -0.6,
 }
 CUTS = [0, 1, 2.5, 3, 5, 8]
-
-
-def levels(*ratios):
-    return {f"baseline{label}": np.log(r) for label, r in zip(INTERVALS, ratios, strict=True)}
-
-
-def logged(ratio, se):
-    return np.log(ratio), se / ratio
 
 
 def skew(link):
@@ -49,43 +38,27 @@ def subjects(seed=0, rows=80):
     )
 
 
-def test_stata_cloglog(dataset):
-    data = dataset("guatemala")
-    empty = bsv.DiscreteHazard("Surv(time, death) ~ 1", data, **STATA)
-    assert_maximum(
-        empty.mle(), levels(0.0355608, 0.0311257, 0.0237165, 0.0364806, 0.0184946), -1811.6791
-    )
-    model = bsv.DiscreteHazard(GUATEMALA, data, **STATA)
-    slopes = {"sex": logged(1.026905, 0.1024613), "mage": logged(1.00634, 0.0076432)}
-    others = levels(0.0297238, 0.0260221, 0.0198284, 0.0304998, 0.0154664)
-    assert_maximum(model.mle(), slopes | others, -1811.2917)
+@pytest.mark.usefixtures("dataset")
+def test_stata_cloglog():
+    assert_published(PUBLISHED["life table"])
+    model, _ = assert_published(published := PUBLISHED["cloglog"])
     result = fit(model)
-    assert_posterior(result, slopes, others)
+    assert_posterior(result, published.slopes, published.others)
     robust = result.summary(cluster="momid").robust_sd[["sex", "mage"]]
     assert_allclose(robust, [0.1055175 / 1.026905, 0.0087612 / 1.00634], rtol=0.1)
 
 
-def test_other_links_against_r(dataset):
-    logit, probit = (
-        bsv.DiscreteHazard(GUATEMALA, dataset("guatemala"), link=link, **STATA).mle()
-        for link in ("logit", "probit")
-    )
-    assert_maximum(logit, {"sex": (0.026628, 0.1013), "mage": (0.006379, 0.007704)}, -1811.2961)
-    assert_maximum(probit, {"sex": 0.009780, "mage": 0.002599}, -1811.3317)
+@pytest.mark.usefixtures("dataset")
+@pytest.mark.parametrize("name", ["logit", "probit", "gaming logistic"])
+def test_other_links_and_a_logistic_aft(name):
+    assert_published(PUBLISHED[name])
 
 
-def test_gaming_with_a_cubic_in_time(dataset):
-    options = {"period": "year", "id": "state", "link": "logit", "missing": "drop"}
-    model = bsv.DiscreteHazard(GAMING, dataset("gaming"), baseline="cubic", **options)
-    slopes = {
-        "religion": (-0.057570, 0.03059),
-        "totpop": (-0.083451, 0.06477),
-        "rpcpinc": (-0.084954, 0.1186),
-        "fedtribe": (0.080562, 0.02024),
-    }
+@pytest.mark.usefixtures("dataset")
+def test_gaming_with_a_cubic_in_time():
+    model, _ = assert_published(published := PUBLISHED["gaming cubic"])
     assert "362 rows" in str(model)
-    assert_maximum(model.mle(), slopes, -62.9456)
-    assert_posterior(fit(model), slopes)
+    assert_posterior(fit(model), published.slopes)
 
 
 @pytest.mark.parametrize("baseline", ["interval", "smooth", "spline"])
@@ -101,13 +74,6 @@ def test_with_one_level_per_year_no_maximum_exists(dataset):
     model = bsv.DiscreteHazard("adopt_ig ~ 1", dataset("gaming"), period="year", id="state")
     with pytest.warns(bsv.ConvergenceWarning, match=r"no maximum in baseline\[1989\], "):
         assert model.mle().estimates.isna().sum() == 5
-
-
-def test_gaming_as_a_logistic_aft(dataset):
-    formula = GAMING.replace("adopt_ig", "Surv(year, adopt_ig)")
-    maximum = bsv.AFT(formula, dataset("gaming"), family="logistic", missing="drop").mle()
-    expected = {"religion": 0.2099, "totpop": 0.0669, "rpcpinc": 0.8822, "fedtribe": -0.1534}
-    assert_maximum(maximum, expected | {"scale": 2.0359}, -105.442)
 
 
 @pytest.mark.parametrize("link", PROBABILITY)

@@ -13,8 +13,9 @@ from scipy.special import logsumexp
 import bayessurv as bsv
 from bayessurv.inference import sampling
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from validation.published import PUBLISHED
 
-from references import assert_maximum, assert_posterior
+from references import assert_maximum, assert_posterior, assert_published
 from support import fit, inject
 
 STATA = {"cuts": [0, 1, 6, 12, 24, 61], "censored_period": "survived"}
@@ -48,18 +49,11 @@ def assert_recovers(result, truth):
         assert abs(table["mean"][label] - value) < 3.5 * table.sd[label], label
 
 
-def test_stata_xtcloglog(dataset):
-    model = xtcloglog(dataset("guatemala"))
+@pytest.mark.usefixtures("dataset")
+def test_stata_xtcloglog():
+    model, _ = assert_published(published := PUBLISHED["xtcloglog"])
     integrated = fit(model)
-    ratios = [0.0277072, 0.0245443, 0.0188305, 0.0291856, 0.0149082]
-    others = dict(zip(model._spec.labels[2:7], np.log(ratios), strict=True))
-    slopes = {
-        "sex": (np.log(1.033765), 0.1049692 / 1.033765),
-        "mage": (np.log(1.003026), 0.0081413 / 1.003026),
-    }
-    maximum = model.mle()
-    assert_maximum(maximum, slopes | others | {"sd(momid)": (0.5340022, 0.1010472)}, -1806.7963)
-    assert_posterior(integrated, slopes, others | {"sd(momid)": 0.5340022})
+    assert_posterior(integrated, published.slopes, published.others)
     assert integrated.idata.posterior.attrs["frailty"] == "integrated out"
     evidence = integrated.frailty_evidence()
     assert evidence.likelihood_ratio == pytest.approx(8.99, abs=0.005)

@@ -9,21 +9,19 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import bayessurv as bsv
+from validation.published import PUBLISHED
 
-from references import assert_maximum, assert_posterior
+from references import assert_posterior, assert_published
 from support import fit, inject, numbers, plausible, pointwise
 
-DISPUTES = "conflict ~ major + contig + power + maxdem + mindem + years"
-LABELS = ["Intercept", *DISPUTES[11:].split(" + ")]
-# The plain maximum, and then Zelig's bias-corrected estimates and their standard errors.
-PUBLISHED = {
+LABELS = ["Intercept", *PUBLISHED["disputes prior"].slopes]
+# Zelig's bias-corrected estimates and their standard errors.
+ZELIG = {
     "prior": (
-        [-7.524726, 2.441210, 4.141746, 1.057099, 0.048459, -0.065309, -0.063522],
         [-7.5257, 2.4334, 4.1125, 1.0537, 0.04843, -0.06525, -0.06336],
         [0.1797, 0.1576, 0.1577, 0.2172, 0.01007, 0.01280, 0.00571],
     ),
     "weighting": (
-        [-6.652155, 1.736606, 4.075691, 0.330977, 0.068182, -0.080881, -0.119093],
         [-6.6189, 1.6722, 4.0164, 0.2884, 0.06629, -0.08143, -0.11707],
         [0.3175, 0.2784, 0.2295, 0.4157, 0.01925, 0.02996, 0.01336],
     ),
@@ -44,19 +42,17 @@ def case_control(seed=0, cases=100, controls=300):
     return pd.DataFrame({"y": y, "x": rng.normal(y), "z": rng.integers(0, 2, len(y))})
 
 
-@pytest.mark.parametrize("correction", PUBLISHED)
-def test_disputes_match_zelig(dataset, correction):
-    plain, corrected, errors = PUBLISHED[correction]
-    model = bsv.RareEvent(
-        DISPUTES, dataset("disputes"), prevalence=1042 / 303772, correction=correction
-    )
-    assert_maximum(model.mle(), dict(zip(LABELS, plain, strict=True)))
-    assert_allclose(model.mle().summary().se[LABELS], errors, rtol=0.05)
+@pytest.mark.parametrize("correction", ZELIG)
+@pytest.mark.usefixtures("dataset")
+def test_disputes_match_zelig(correction):
+    corrected, errors = ZELIG[correction]
+    model, maximum = assert_published(PUBLISHED[f"disputes {correction}"])
+    assert_allclose(maximum.summary().se[LABELS], errors, rtol=0.05)
     expected = dict(zip(LABELS, zip(corrected, errors, strict=True), strict=True))
     assert_posterior(fit(model), expected, within=0.5)
 
 
-@pytest.mark.parametrize("correction", PUBLISHED)
+@pytest.mark.parametrize("correction", ZELIG)
 def test_the_likelihood_is_the_one_written_by_hand(correction):
     data = case_control().assign(w=np.arange(400) % 3 + 1)
     model = bsv.RareEvent("y ~ x", data, prevalence=0.005, correction=correction, weights="w")
@@ -119,7 +115,7 @@ def test_standardised_risks_are_the_populations(kind, over):
     assert_allclose(found.contrast("ratio").draws[0, :, -1], risks[1] / risks[0])
 
 
-@pytest.mark.parametrize("options", [{}, *({"correction": name} for name in PUBLISHED)], ids=str)
+@pytest.mark.parametrize("options", [{}, *({"correction": name} for name in ZELIG)], ids=str)
 def test_separation_and_three_events_give_a_sensible_posterior(options):
     few = case_control(cases=3, controls=300)
     options = options and options | {"prevalence": 0.005}
@@ -137,9 +133,9 @@ def test_separation_and_three_events_give_a_sensible_posterior(options):
             assert 0 < risk["mean"][0] < share < risk.lower[1]
 
 
-@pytest.mark.parametrize("correction", PUBLISHED)
+@pytest.mark.parametrize("correction", ZELIG)
 def test_intervals_cover_in_repeated_samples(correction):
-    """A rough check. benchmarks/rare_coverage.py makes the precise one."""
+    """A rough check. python -m validation makes the precise one."""
     truth, hits = pd.Series({"x": 1, "Intercept": logit(0.005) - 0.5}), []
     for seed in range(12):
         model = bsv.RareEvent("y ~ x", case_control(seed), prevalence=0.005, correction=correction)
@@ -149,7 +145,7 @@ def test_intervals_cover_in_repeated_samples(correction):
 
 
 @pytest.mark.parametrize("include_data", [False, True])
-@pytest.mark.parametrize("correction", PUBLISHED)
+@pytest.mark.parametrize("correction", ZELIG)
 def test_a_saved_fit_predicts_the_same(tmp_path, correction, include_data):
     data = case_control()
     found = fit(bsv.RareEvent("y ~ x", data, prevalence=0.005, correction=correction), draws=500)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 import bayessurv as bsv
+from validation.published import PUBLISHED, ROBUST_ERRORS
 
 from references import assert_posterior
 from support import density, fit, inject, numbers, plausible, pointwise
@@ -106,17 +107,10 @@ def test_each_risk_set_is_a_cox_model_of_a_table_expanded_by_hand(timescale, ris
     assert_allclose(pointwise(model, values), expected.loc[model._sample.subjects.labels])
 
 
-@pytest.mark.parametrize(
-    ("name", "estimate", "robust"),
-    [
-        ("AG", -0.464687, 0.2656),
-        ("PWP", -0.333489, None),
-        ("PWP-gap", -0.279005, None),
-        ("WLW", -0.584793, 0.3079),
-    ],
-)
-def test_bladder_agrees_with_coxph(bladder2, name, estimate, robust):
-    se = robust or {"PWP": 0.2162, "PWP-gap": 0.2073}[name]
+@pytest.mark.parametrize("name", ["AG", "PWP", "PWP-gap", "WLW"])
+def test_bladder_agrees_with_coxph(bladder2, name):
+    estimate, *plain = np.ravel(PUBLISHED[name].slopes["rx"])
+    se = ROBUST_ERRORS.get(name) or plain[0]
     model = bsv.Recurrent(BLADDER, bladder2, id="id", **MODELS[name])
     assert_posterior(fit(model, draws=400), {"rx": (estimate, se)}, within=0.6)
 

@@ -1,0 +1,1 @@
+"""Calibration by simulation, and published values. `python -m validation` runs it all."""
