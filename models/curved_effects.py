@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import bayessurv as bsv
 
 rossi = bsv.datasets.load("rossi")
-model = bsv.Cox('Surv(week, arrest) ~ fin + prio + s(age) + tve(wexp, "log")', rossi)
+model = bsv.Cox('Surv(week, arrest) ~ fin + prio + s(age, k=6) + tve(wexp, "log")', rossi)
 fit = model.fit(random_seed=1)
 
 print("Log hazard ratio by age, against the sample's average")
