@@ -1,5 +1,6 @@
 """Models at fixed parameters, and data to try them on."""
 
+import os
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,8 @@ import bayessurv as bsv
 from bayessurv.hazards.families import acting_on
 from bayessurv.inference.density import LogDensity
 
+# How many times their usual number of examples the fuzzing and combination tests try.
+EXAMPLES = int(os.environ.get("BAYESSURV_EXAMPLES", "1"))
 BUILDERS = {
     **{f"aft-{name}": partial(bsv.AFT, family=name) for name in acting_on("clock", "time")},
     **{f"cox-{name}": partial(bsv.Cox, baseline=name) for name in acting_on("hazard")},

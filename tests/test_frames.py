@@ -104,15 +104,15 @@ def assert_same_sample(found, expected):
 
 
 BUILDS = [
-        partial(bsv.Cox, FORMULA, id="id"),
-        partial(bsv.AFT, "Interval(time, time) ~ x", shape="~ arm"),
-        partial(bsv.DiscreteHazard, "Surv(time, event) ~ x", cuts=[0, 0.7, 1.1, 2.3, 4]),
-        partial(bsv.CompetingRisks, "Surv(time, cause) ~ arm"),
-        partial(bsv.Cure, "Surv(time, event) ~ x", cure="~ arm"),
-        partial(bsv.Recurrent, "Surv(time, event) ~ x", id="id", timescale="total"),
-        partial(bsv.Selection, "Surv(time, event) ~ x", selection="flag ~ arm"),
-        partial(bsv.RareEvent, "event ~ arm"),
-        partial(bsv.Count, "cause ~ arm", exposure="dose"),
+    partial(bsv.Cox, FORMULA, id="id"),
+    partial(bsv.AFT, "Interval(time, time) ~ x", shape="~ arm"),
+    partial(bsv.DiscreteHazard, "Surv(time, event) ~ x", cuts=[0, 0.7, 1.1, 2.3, 4]),
+    partial(bsv.CompetingRisks, "Surv(time, cause) ~ arm"),
+    partial(bsv.Cure, "Surv(time, event) ~ x", cure="~ arm"),
+    partial(bsv.Recurrent, "Surv(time, event) ~ x", id="id", timescale="total"),
+    partial(bsv.Selection, "Surv(time, event) ~ x", selection="flag ~ arm"),
+    partial(bsv.RareEvent, "event ~ arm"),
+    partial(bsv.Count, "cause ~ arm", exposure="dose"),
 ]
 
 
@@ -299,9 +299,10 @@ def test_a_dated_path_predicts_as_a_numbered_one():
         ("lasted", {"time_unit": "M"}, "not one of 'seconds'"),
         ("ended", {}, "no start date"),
         ("began, lasted", {}, "'began' holds dates, but 'lasted' does not"),
-        ("ended, began", {}, "'began' is negative|'began - ended' is negative"),
+        ("ended, began", {}, "'began - ended' is negative"),
         ("began, zoned", {}, "time zone"),
-        ("written, ended", {}, "no start date|to_datetime"),
+        ("written, ended", {}, "'written' must be numbers.*to_datetime"),
+        ("año, año + 1", {}, "'año' holds numbers.*Excel"),
         ("written", {}, "'2019-03-01' in row 0.*to_datetime"),
         ("lasted", {"cuts": pd.to_timedelta([7, 14], "D")}, "cuts= takes numbers"),
     ],
@@ -353,7 +354,9 @@ def test_codes_that_are_meant_as_levels_stay_levels(term, levels):
     assert len(model._sample.encoder.design.labels) == len(levels) - 1
 
 
-@pytest.mark.parametrize("twin", ["Drug", "drug ", "\xa0drug", "e\u0301ther", "", " ", "."])
+@pytest.mark.parametrize(
+    "twin", ["Drug", "drug.", "drug\u200b", "drug ", "\xa0drug", "e\u0301ther", "", " ", "."]
+)
 @pytest.mark.parametrize(
     "use",
     [

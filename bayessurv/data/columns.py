@@ -53,6 +53,8 @@ def _where(column: str, data: pd.DataFrame) -> str:
     for name in names:
         if unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", column):
             return f"One that looks the same is stored as {name!a}. Rename it."
+        if name.strip().casefold() == column.casefold():
+            return f"Did you mean {name!r}?"
     return suggestion(column, names)
 
 

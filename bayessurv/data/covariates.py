@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import limits
 from bayessurv.data.columns import Grouping, numbers, require_complete
 from bayessurv.data.design import Design, design_columns, refuse_redundant
 from bayessurv.data.expressions import Expression
@@ -126,6 +127,9 @@ class Encoder:
 
         The `weights` share out each subject among its rows.
         """
+        limits.require_table(
+            len(frame), sum(s.size for s in right.smooths), "The s() terms", "Lower k."
+        )
         groups = [Clusters.learn(term, frame) for term in right.groups]
         main, own = (
             (frame, weights) if described is None else (frame[described], weights[described])

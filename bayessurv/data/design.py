@@ -10,8 +10,10 @@ import pandas as pd
 from formulaic.parser.types import Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
+from bayessurv.data import limits
 from bayessurv.data.columns import numbers, refuse, refuse_unseen
 from bayessurv.data.expressions import FUNCTIONS, Expression, names_in, operands, parse, unmask
+from bayessurv.data.sizes import require_small_design
 from bayessurv.data.storage_types import as_numbers, as_temporal
 from bayessurv.data.text import refuse_misspelt, refuse_numbers_as_text
 from bayessurv.errors import DataError, FormulaError, listing
@@ -36,13 +38,7 @@ class Design:
         for name in table.columns:
             if isinstance(table[name].dtype, pd.CategoricalDtype):
                 table[name] = table[name].cat.remove_unused_categories()
-        for factor in _factors(formula):
-            name = _coded_part(factor)
-            if name in table.columns:
-                column = table[name].set_axis(frame.index).rename(unmask(name))
-                if name == factor:
-                    _check_kind(column)
-                refuse_misspelt(column)
+        _check_factors(formula, table, frame)
         spec = _materialize(formulaic.ModelSpec(formula, na_action="ignore"), table).model_spec
         skipped = sum(map(len, list(spec.term_indices.values())[: 1 + len(implied)]))
         design = cls(spec, tuple(unmask(name) for name in spec.column_names[skipped:]))
@@ -113,6 +109,8 @@ class Design:
         ]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        remedy = "Predict for fewer rows at a time."
+        limits.require_table(len(frame), len(self.labels), "The covariates", remedy)
         coded = np.asarray(self._coded(frame), dtype=float)
         matrix = coded[:, coded.shape[1] - len(self.labels) :]
         for label, flagged in zip(self.labels, ~np.isfinite(matrix).T, strict=True):
@@ -213,6 +211,22 @@ def _table(formula: formulaic.Formula, frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(
         [table, *(c.set_axis(table.index).rename(n) for n, c in columns.items())], axis=1
     )
+
+
+def _check_factors(formula: formulaic.Formula, table: pd.DataFrame, frame: pd.DataFrame) -> None:
+    """Text that should be numbers is named first, since it would also make too many columns."""
+    named = {factor: _coded_part(factor) for factor in _factors(formula)}
+    columns = {
+        factor: table[name].set_axis(frame.index).rename(unmask(name))
+        for factor, name in named.items()
+        if name in table.columns
+    }
+    for factor in (factor for factor in columns if factor in table.columns):
+        _check_kind(columns[factor])
+    labelled = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    require_small_design([[f.expr for f in t.factors] for t in formula][1:], frame, labelled)
+    for column in columns.values():
+        refuse_misspelt(column)
 
 
 def _check_kind(column: pd.Series) -> None:

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import length_hint
 
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import limits
 from bayessurv.data.storage_types import as_written
 
 type Cuts = int | Sequence[float] | np.ndarray | None
 
 
 def increasing(cuts: Cuts) -> np.ndarray:
+    require_few_intervals(length_hint(cuts) - 1)
     if pd.Series(np.ravel(np.asarray(cuts))).infer_objects().dtype.kind in "mM":
         raise ValueError("cuts= takes numbers, in the unit that time_unit= names.")
     edges = np.array(as_written(np.asarray(cuts)), dtype=float)
@@ -21,6 +24,11 @@ def increasing(cuts: Cuts) -> np.ndarray:
             "Cox also takes a number of intervals."
         )
     return edges
+
+
+def require_few_intervals(count: int) -> None:
+    remedy = "Use fewer and wider ones."
+    limits.require_within(count, limits.INTERVALS, "cuts= makes", "intervals", remedy)
 
 
 def edge_labels(edges: np.ndarray) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from bayessurv.data import limits
 from bayessurv.data.storage_types import as_numbers, as_temporal, as_written, plain
 from bayessurv.data.text import refuse_incomparable
 from bayessurv.errors import FormulaError, suggestion
@@ -41,6 +42,9 @@ FUNCTIONS = {**_ROW_WISE, "np": np}
 def mask(text: str) -> str:
     """Replace each column name that is not a plain Python name by one that spells it in hex."""
 
+    if re.search("[\ud800-\udfff]", text):
+        raise FormulaError(f"The formula {text!a} is not valid Unicode.")
+
     def replace(match: re.Match[str]) -> str:
         if match["quoted"] is not None:
             return f"_q{match['quoted'].encode().hex()}_"
@@ -57,7 +61,10 @@ def unmask(text: str) -> str:
     """The text as the user wrote it, less the backticks around a name that stands alone."""
 
     def restore(match: re.Match[str]) -> str:
-        name = bytes.fromhex(match[2]).decode()
+        try:
+            name = bytes.fromhex(match[2]).decode()
+        except ValueError:  # the user's own text, between quotes
+            return match[0]
         before, after = text[: match.start()][-1:], text[match.end() :][:1]
         return name if match[1] == "n" or (before in ":" and after in ":[") else f"`{name}`"
 
@@ -66,9 +73,38 @@ def unmask(text: str) -> str:
 
 def parse(text: str) -> ast.expr:
     try:
-        return ast.parse(text.strip(), mode="eval").body
+        root = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise FormulaError(f"Cannot read {unmask(text.strip())!r} in the formula.") from error
+        raise FormulaError(f"Cannot read {unmask(text.strip())[:200]!r} in the formula.") from error
+    level: list[ast.AST] = [root]
+    depth = 0
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        depth += 1
+    remedy = "Compute the column beforehand."
+    limits.require_within(
+        depth, limits.DEPTH, "An expression is", "operations deep", remedy, FormulaError
+    )
+    for node in ast.walk(root):
+        if isinstance(node, ast.BinOp) and isinstance(constant(node), complex):
+            raise FormulaError(f"{ast.unparse(node)} is not a real number.")
+    return root
+
+
+def constant(node: ast.expr) -> object:
+    """The value of an expression that names nothing, and otherwise None.
+
+    It is computed in floats, which overflow at once where `9**9**9` or `[0] * 10**10` would go on.
+    """
+    if not all(isinstance(part, _SYNTAX) for part in ast.walk(node)):
+        return None
+    try:
+        floats = ast.parse(ast.unparse(node), mode="eval")
+        for part in ast.walk(floats):
+            if isinstance(part, ast.Constant) and isinstance(part.value, int):
+                part.value = float(part.value)
+        return eval(compile(floats, "formula", "eval"), {"__builtins__": {}})
+    except (ArithmeticError, TypeError, ValueError, SyntaxError) as error:
+        raise FormulaError("A constant in the formula is too large, or is no number.") from error
 
 
 def names_in(node: ast.AST, *, stateful: bool) -> list[str]:
@@ -87,7 +123,7 @@ def names_in(node: ast.AST, *, stateful: bool) -> list[str]:
                 + suggestion(unmask(function), sorted(permitted - {f"np.{n}" for n in _NUMPY}))
             )
         children = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
-    elif isinstance(node, _SYNTAX):
+    elif isinstance(node, _SYNTAX) and not isinstance(getattr(node, "value", 0), complex):
         children = list(ast.iter_child_nodes(node))
     else:
         raise FormulaError(

@@ -8,7 +8,9 @@ from typing import Any
 
 import formulaic
 
+from bayessurv.data import limits
 from bayessurv.data.expressions import Expression, mask, names_in, parse, unmask
+from bayessurv.data.sizes import require_few_terms
 from bayessurv.data.timing import Timing
 from bayessurv.errors import FormulaError
 
@@ -109,7 +111,9 @@ def parse_formula(formula: str) -> Parsed:
             f"{formula!r} needs one ~ between the outcome and the covariates, "
             'as in "Surv(time, event) ~ age", or "Surv(time, event) ~ 1" for none.'
         )
-    return _response(sides[0]), _right_side(sides[1])
+    if not (response := _response(sides[0])).columns():
+        raise FormulaError(f"The outcome {unmask(sides[0].strip())!r} names no column.")
+    return response, _right_side(sides[1])
 
 
 def parse_right_side(formula: str, keyword: str) -> RightSide:
@@ -144,6 +148,10 @@ def parse_terms(formula: str, keyword: str) -> tuple[str, ...]:
 def sides_of(formula: str) -> list[str]:
     if not isinstance(formula, str):
         raise FormulaError(f"The formula must be text, not {type(formula).__name__}.")
+    remedy = "Compute some of its columns beforehand, under short names."
+    limits.require_within(
+        len(formula), limits.CHARACTERS, "The formula has", "characters", remedy, FormulaError
+    )
     return _split(mask(formula).replace("\n", " "), "~")
 
 
@@ -152,6 +160,11 @@ def _split(text: str, separator: str) -> list[str]:
     pieces, depth = [""], 0
     for token in re.findall(r"""'[^']*'|"[^"]*"|.""", text, flags=re.DOTALL):
         depth += (token in "([{") - (token in ")]}")
+        if depth > limits.BRACKETS:
+            raise FormulaError(
+                f"The formula's brackets nest deeper than the limit of {limits.BRACKETS}. "
+                "Compute the column beforehand."
+            )
         if token == separator and depth == 0:
             pieces.append("")
         else:
@@ -307,8 +320,11 @@ def _group_terms(effects: str, grouping: str) -> list[GroupTerm]:
 
 def _formulaic_terms(text: str) -> list[list[str]]:
     try:
+        require_few_terms(text)
         parsed = formulaic.Formula(text)
         return [[factor.expr for factor in term.factors] for term in parsed]
+    except FormulaError:
+        raise
     except Exception as error:
         reason = unmask(str(error).split("\n")[0])
         raise FormulaError(f"Cannot read {unmask(text.strip())!r}: {reason}") from error

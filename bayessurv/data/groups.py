@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import limits
 from bayessurv.data.columns import Grouping
 from bayessurv.data.design import Design, refuse_redundant
 from bayessurv.data.formula import GroupTerm
@@ -43,6 +44,8 @@ class Clusters:
     @classmethod
     def learn(cls, term: GroupTerm, frame: pd.DataFrame) -> "Clusters":
         slopes = Design.learn(term.terms, frame) if term.terms else None
+        count, subject = len(slopes.labels) if slopes else 0, "A group term would have"
+        limits.require_within(count, limits.GROUP_EFFECTS, subject, "slopes", limits.ID_AS_FACTOR)
         return cls(Grouping.learn(term.by, frame).checked(frame), term.intercept, slopes)
 
     def __len__(self) -> int:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import limits
 from bayessurv.data.columns import (
     empty_rows,
     frequencies,
@@ -23,6 +24,7 @@ from bayessurv.data.periods import Periods
 from bayessurv.data.scales import Scales
 from bayessurv.data.subjects import Subjects
 from bayessurv.data.text import refuse_padded
+from bayessurv.data.timing import time_column
 from bayessurv.errors import DataError, listing
 from bayessurv.graphs import map_numbers
 
@@ -61,6 +63,14 @@ class Sample:
         """With the covariates of a further predictor in place of the main one's."""
         encoder, covariates = self.encoder.parts[name], self.covariates.parts[name]
         return replace(self, encoder=encoder, covariates=covariates)
+
+    def require_baselines(self, each: int) -> None:
+        """Refuse more strata than can have this many parameters each."""
+        if strata := self.encoder.strata:
+            subject = f"The {len(strata.levels):,} strata of {strata.name!r} would need"
+            remedy = f'{limits.ID_AS_FACTOR} For matched sets, use Cox with baseline="partial".'
+            count = each * len(strata.levels)
+            limits.require_within(count, limits.BASELINES, subject, "baseline parameters", remedy)
 
     def check_terms(self) -> None:
         counted = np.flatnonzero(self.weights)
@@ -182,6 +192,20 @@ def read_records(
     return Records(frame, outcome, frequencies(weight, frame), subjects, position, dropped)
 
 
+def refuse_ambiguous(response: Response, frame: pd.DataFrame) -> None:
+    """What a first reading has to be sure of, though new rows for a fit need not be."""
+    if response.timing and response.timing.id:
+        refuse_padded(frame[response.timing.id])
+    if response.time_unit and response.start:
+        start = time_column(response.start, frame)
+        if start.dtype.kind in "iuf" and start.min() > 0:
+            raise DataError(
+                f"{start.name!r} holds numbers, so time_unit= would convert nothing. If they are "
+                "dates, as Excel and Stata number them, convert them with pandas.to_datetime(..., "
+                'unit="D", origin=...). If they are entry times, leave out time_unit=.'
+            )
+
+
 def read_sample(
     formula: str | Parsed,
     data: Frame,
@@ -209,8 +233,7 @@ def read_sample(
     columns += [column for side in (parts or {}).values() for column in Encoder.needs(side)]
     records = read_records(response, data, columns, weights, id, missing, read or form.read, form)
     frame, outcome, counts = records.frame, records.outcome, records.weights
-    if id is not None:
-        refuse_padded(frame[id])
+    refuse_ambiguous(response, frame)
     if not counts @ outcome.is_event:
         named = listing(
             map(repr, filter(None, [*response.columns("event", "upper", "y"), weights]))

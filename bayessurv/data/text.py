@@ -23,6 +23,7 @@ _WITH_UNIT = re.compile(
     rf"\W*([A-Z]{{3}}\s)?{_DIGITS}(?!st|nd|rd|th)([a-z\xb5/]{{1,6}}|\s[^\d\s]{{1,8}})?\W*"
 )
 _GAP = re.compile(r"\s*(\.[a-z]?)?\s*")  # blank, or as Stata and SAS write a missing value
+_UNSEEN = re.compile(r"[\x00-\x1f\xad\u200b\u200e\u200f\ufeff]")
 _SAMPLED = 2000  # distinct values, which are enough to tell what a column holds
 
 
@@ -131,8 +132,9 @@ def _refuse_gaps(column: pd.Series, values: list[object], named: Collection[obje
 def _refuse_twins(column: pd.Series, problem: str, value: object) -> None:
     raise DataError(
         f"{column.name!r} {problem} {value!r} in {_rows(column, [value])}, and they differ only by "
-        "case, spaces or encoding. Spell them alike, as with .str.strip().str.lower(). If case "
-        "does matter, declare the levels with pandas.Categorical(..., ordered=True)."
+        "case, spaces, a full stop or encoding. Spell them alike, as with "
+        ".str.normalize('NFKC').str.strip(' .').str.lower(). If case does matter, "
+        "declare the levels with pandas.Categorical(..., ordered=True)."
     )
 
 
@@ -141,8 +143,8 @@ def _is_declared(column: pd.Series) -> bool:
 
 
 def _spelling(value: object, keeps_case: bool) -> str:
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
-    return text if keeps_case else text.casefold()
+    text = _UNSEEN.sub("", " ".join(unicodedata.normalize("NFKC", str(value)).split()))
+    return text if keeps_case else text.casefold().rstrip(".")
 
 
 def _sample(column: pd.Series) -> list[object]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bayessurv.data.columns import numbers
 from bayessurv.data.expressions import Expression
 from bayessurv.data.storage_types import as_temporal, as_written, plain
+from bayessurv.data.text import holds_text
 from bayessurv.errors import DataError, check_choice
 
 _DAY = 86_400
@@ -40,7 +42,9 @@ class Timing:
         """The date from which each row's times count, or None if its start is not a date."""
         if start is None or not set(start.columns) <= set(frame.columns):
             return None
-        if (dates := time_column(start, frame)).dtype.kind != "M":
+        if holds_text(dates := time_column(start, frame)):
+            numbers(dates)  # it says how to convert them
+        if dates.dtype.kind != "M":
             return None
         if self.id not in frame.columns:
             return dates

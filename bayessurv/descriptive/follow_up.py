@@ -12,8 +12,7 @@ from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.periods import Periods
-from bayessurv.data.sample import read_records
-from bayessurv.data.text import refuse_padded
+from bayessurv.data.sample import read_records, refuse_ambiguous
 from bayessurv.errors import DataError, FormulaError
 
 
@@ -90,7 +89,6 @@ def read_follow_up(
 ) -> FollowUp:
     columns = [*Encoder.needs(right, ()), *outcome_columns]
     found = read_records(response, as_frame(data), columns, weights, id, missing, read)
-    if response.timing and response.timing.id:
-        refuse_padded(found.frame[response.timing.id])
+    refuse_ambiguous(response, found.frame)
     rows = FollowUp(found.frame, found.outcome, found.weights, found.subjects.codes, found.position)
     return rows.take(np.lexsort((rows.outcome.entry, rows.subject)))

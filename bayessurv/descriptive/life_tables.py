@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
+from bayessurv.data import limits
 from bayessurv.data.discrete import PersonPeriods
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import Response, RightSide
@@ -78,6 +79,8 @@ def life_table(
         codes, spans = groups.codes, _Spans.of_person_periods(rows, periods)
     else:
         raise FormulaError("Person-period rows are already in periods. Leave out cuts=.")
+    size, subject = len(groups) * len(periods), "The table would have"
+    limits.require_within(size, limits.TABLE_ROWS, subject, "rows", limits.ID_AS_GROUP)
     leaves = spans.leaves(rows.subject, codes)
     parts = [
         _tabulate(periods, spans, rows.weights, leaves, own, ci_prob) for own in members(codes)

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
+from bayessurv.data import limits
 from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
@@ -60,6 +61,8 @@ def logrank(
     groups, strata = Groups.learn(terms, rows.frame), Groups.learn(right.strata, rows.frame)
     spells, ends = rows.joined(groups.codes, strata.codes)
     group, count = groups.codes[ends], len(groups)
+    times = len(np.unique(spells.outcome.exit[spells.outcome.is_event])) // len(strata)
+    limits.require_table(max(times, count), count, "The groups of the test", limits.ID_AS_GROUP)
     observed = np.bincount(group, spells.weights * spells.outcome.is_event, count)
     expected, overlap = np.zeros(count), np.zeros((count, count))
     for own in members(strata.codes[ends]):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayessurv.data.edges import Cuts, increasing
+from bayessurv.data.edges import Cuts, increasing, require_few_intervals
 from bayessurv.data.sample import Sample
 from bayessurv.hazards import predictor
 from bayessurv.priors import random_walk
@@ -24,6 +24,7 @@ def graded_shares(count: int) -> np.ndarray:
 def choose_cuts(sample: Sample, cuts: Cuts, default_shares: np.ndarray) -> np.ndarray:
     """Edges from zero to the end of follow-up: the user's, or quantiles of the event times."""
     if cuts is None or (isinstance(cuts, int | np.integer) and cuts >= 1):
+        require_few_intervals(int(cuts or 0))
         shares = default_shares if cuts is None else np.arange(1, cuts) / cuts
         quantiles = sample.scales.event_quantiles(np.append(shares, 1))
         # Ties merge quantiles, and a cut at the last event would leave an interval with none.

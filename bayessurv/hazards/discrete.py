@@ -92,6 +92,7 @@ class DiscreteTime(Hazard):
     ) -> "DiscreteTime":
         basis = DURATIONS[duration].basis(sample, periods)
         if basis is not None and sample.encoder.strata:
+            sample.require_baselines(basis.shape[1])
             basis = block_diag(*[basis] * len(sample.encoder.strata.levels))
         return cls(LINKS[link], periods.edges, basis, duration, periods)
 

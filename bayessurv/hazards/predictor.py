@@ -72,6 +72,7 @@ def stratified(sample: Sample, *labels: str) -> tuple[str, ...]:
     strata = sample.encoder.strata
     if strata is None:
         return labels
+    sample.require_baselines(sum(map(bool, labels)))
     return tuple(f"{label}[{stratum}]" for stratum in strata.labels for label in labels)
 
 
