@@ -7,10 +7,11 @@ from multiprocessing import get_context
 
 import baselines
 import numpy as np
-from jobs import SIMULATED
+from zoo import X, surv
 
 import bayessurv as bsv
 
+SIMULATED = surv(*X)
 MODELS = {
     "Weibull AFT": lambda data: bsv.AFT(SIMULATED, data),
     "Piecewise Cox": lambda data: bsv.Cox(SIMULATED, data),

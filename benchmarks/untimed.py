@@ -56,3 +56,15 @@ def inflated_negbinomial(data: pd.DataFrame, covariates: list[str]) -> pm.Model:
             "y", psi=pt.sigmoid(-odds), mu=mean, alpha=shape, observed=y
         )
     return model
+
+
+def plain_counts(data: pd.DataFrame, covariates: list[str], family: str) -> pm.Model:
+    x, y = baselines.standardized(data, covariates), data.y.to_numpy()
+    with pm.Model() as model:
+        level = pm.Normal("level", np.log(y.mean()), 2.5)
+        mean = pt.exp(level + x @ pm.Normal("beta", 0, 2.5, shape=x.shape[1]))
+        if family == "poisson":
+            pm.Poisson("y", mean, observed=y)
+        else:
+            pm.NegativeBinomial("y", mu=mean, alpha=pm.LogNormal("shape", 0, 2), observed=y)
+    return model

@@ -318,7 +318,8 @@ def test_the_file_holds_nothing_of_any_subject_or_cluster(wrapped, path):
     wrapped.save(path)
     assert not any(trace in path.read_bytes() for trace in [*traces, b"SECRET", b"987654321"])
     with az.from_netcdf(path) as idata:
-        assert set(idata.children) == {"posterior", "sample_stats", "bayessurv"}
+        assert set(idata.children) == {"posterior", "sample_stats", "log_prior", "bayessurv"}
+        assert set(idata["log_prior"].dims) == {"chain", "draw"}
         assert set(idata["posterior"].dims) == {"chain", "draw", "term"}
         assert "slope" in idata["posterior"]
         assert idata["posterior"].attrs["sample_dims"] == ["chain", "draw"]

@@ -7,6 +7,7 @@ Python over several operations that likelihoods lean on.
 import pkgutil
 from collections.abc import Callable
 from functools import partial, reduce
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
+from bayessurv.graphs.maps import Product
+
 type Kernel = Callable[..., Any]
 
 
@@ -28,10 +31,12 @@ def kernel_for(node: Apply) -> tuple[Kernel, bool]:
         return kernel, not isinstance(op.scalar_op, ps.Second | ps.Identity)
     if isinstance(op.core_op if isinstance(op, Blockwise) else op, Dot):
         return np.matmul, True
-    if isinstance(op, AdvancedSubtensor) and (axis := _indexed_axis(node)) is not None:
+    if isinstance(op, Product):
+        return matmul, True
+    if isinstance(op, AdvancedSubtensor) and (axis := indexed_axis(node)) is not None:
         return partial(np.take, axis=axis), True
     if isinstance(op, AdvancedIncSubtensor) and not (op.set_instead_of_inc or op.ignore_duplicates):
-        axis = _indexed_axis(node)
+        axis = indexed_axis(node)
         if axis is not None:
             return partial(_add_at, axis), True
     return partial(_perform, node), False
@@ -57,6 +62,9 @@ def _elementwise(node: Apply) -> Kernel | None:
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
+    if np.ndim(x) and x.size and x.max() < 700:
+        grown = np.exp(x)
+        return np.log1p(grown, out=grown)
     return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -73,7 +81,7 @@ _WITHOUT_UFUNC: dict[type, Kernel] = {
 }
 
 
-def _indexed_axis(node: Apply) -> int | None:
+def indexed_axis(node: Apply) -> int | None:
     """The axis, if one array of integers indexes it and the other axes are whole."""
     axes = [axis for axis, entry in enumerate(node.op.idx_list) if entry != slice(None)]
     is_array = len(axes) == 1 and not isinstance(node.op.idx_list[axes[0]], slice)
@@ -82,6 +90,10 @@ def _indexed_axis(node: Apply) -> int | None:
 
 def _add_at(axis: int, total: np.ndarray, terms: np.ndarray, index: np.ndarray) -> np.ndarray:
     """`total[index] += terms` with repeats, as a sparse product."""
+    if index.ndim == 1 and len(index) and index[0] >= 0 and (index[1:] > index[:-1]).all():
+        total = np.array(total, float)
+        total[(slice(None),) * axis + (index,)] += terms
+        return total
     before, after = total.shape[:axis], total.shape[axis + 1 :]
     terms = np.broadcast_to(terms, (*before, *index.shape, *after))
     terms = np.moveaxis(terms.reshape(*before, index.size, *after), axis, 0)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
+from scipy.sparse import issparse
 
 from bayessurv.graphs.kernels import Kernel, kernel_for
 
@@ -45,7 +46,7 @@ class Program:
                         values[slot] = value
                 for slot in step.finished:
                     values[slot] = None
-        return [np.asarray(values[slot]) for slot in self._outputs]
+        return [_as_array(values[slot]) for slot in self._outputs]
 
     def _plan(self, nodes: list[Apply], outputs: Sequence[Variable]) -> list[_Step]:
         uses = Counter([*(variable for node in nodes for variable in node.inputs), *outputs])
@@ -75,6 +76,10 @@ class Program:
 def evaluate(expressions: dict[str, Variable]) -> dict[str, np.ndarray]:
     """The values of expressions that have no inputs."""
     return dict(zip(expressions, Program([], list(expressions.values()))(), strict=True))
+
+
+def _as_array(value: Any) -> Any:
+    return value if issparse(value) else np.asarray(value)
 
 
 def _can_hold(spare: Variable, result: Variable) -> bool:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numba
@@ -16,6 +17,7 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
 from pytensor.graph.traversal import toposort
+from pytensor.link.c.type import Generic
 
 from bayessurv.graphs.program import Program
 from bayessurv.graphs.trees import flatten, map_numbers
@@ -26,13 +28,19 @@ _lock = threading.RLock()
 
 @dataclass
 class _Trace:
-    """A graph cut in two: what depends only on the fixed arguments, and the rest."""
+    """A graph cut into stages, each of which takes what the last found and some more arguments."""
 
-    prepare: Program
+    early: list[Program]
     inputs: list[Variable]
     outputs: list[Variable]
     names: list[str] | None
     is_single: bool
+
+    def run(self, numbers: list[np.ndarray]) -> Any:
+        results = self.program(*numbers)
+        if self.names is not None:
+            return dict(zip(self.names, results, strict=True))
+        return results[0] if self.is_single else tuple(results)
 
     @cached_property
     def program(self) -> Program:
@@ -63,14 +71,21 @@ class Bound:
 
     def __call__(self, *varying: Any) -> Any:
         numbers: list[np.ndarray] = []
-        key = flatten(varying, numbers)
+        trace, prepared = self._trace(flatten(varying, numbers), varying)
+        return trace.run([*prepared, *numbers])
+
+    def given(self, held: Any, example: np.ndarray) -> Callable[[np.ndarray], Any]:
+        """The function of a last array, with whatever depends on `held` too computed once."""
+        numbers: list[np.ndarray] = []
+        key = flatten(held, numbers), flatten(example, []), "given"
+        trace, prepared = self._trace(key, (held,), (example,))
+        ready = trace.early[1](*prepared, *numbers)
+        return lambda array: trace.run([*ready, array])
+
+    def _trace(self, key: Hashable, *stages: tuple[Any, ...]) -> tuple[_Trace, list[np.ndarray]]:
         if key not in self._prepared:
-            self._prepared[key] = _prepare(self._function, self._fixed, varying)
-        trace, prepared = self._prepared[key]
-        results = trace.program(*prepared, *numbers)
-        if trace.names is not None:
-            return dict(zip(trace.names, results, strict=True))
-        return results[0] if trace.is_single else tuple(results)
+            self._prepared[key] = _prepare(self._function, self._fixed, *stages)
+        return self._prepared[key]
 
 
 def compile_native(
@@ -87,30 +102,32 @@ def compile_native(
 
 
 def _prepare(
-    function: Callable[..., Any], fixed: tuple[Any, ...], varying: tuple[Any, ...]
+    function: Callable[..., Any], fixed: tuple[Any, ...], *stages: tuple[Any, ...]
 ) -> tuple[_Trace, list[np.ndarray]]:
     numbers: list[np.ndarray] = []
-    key = function, flatten(fixed, numbers), flatten(varying, [])
+    key = function, flatten(fixed, numbers), flatten(stages, [])
     with _lock:
         if key not in _traces:
-            _traces[key] = _trace(function, fixed, varying)
-    return _traces[key], _traces[key].prepare(*numbers)
+            _traces[key] = _trace(function, (fixed, *stages))
+    return _traces[key], _traces[key].early[0](*numbers)
 
 
-def _trace(function: Callable[..., Any], fixed: Any, varying: Any) -> _Trace:
-    fixed_inputs: list[Variable] = []
-    varying_inputs: list[Variable] = []
-    result = function(*_symbolic(fixed, fixed_inputs), *_symbolic(varying, varying_inputs))
+def _trace(function: Callable[..., Any], stages: tuple[tuple[Any, ...], ...]) -> _Trace:
+    inputs: list[list[Variable]] = [[] for _ in stages]
+    result = function(*chain.from_iterable(map(_symbolic, stages, inputs)))
     names = list(result) if isinstance(result, dict) else None
     is_single = not isinstance(result, dict | tuple)
     outputs = [result] if is_single else list(result if names is None else result.values())
-    graph = FunctionGraph(fixed_inputs + varying_inputs, [*map(pt.as_tensor, outputs)], clone=False)
+    graph = FunctionGraph([*chain(*inputs)], [*map(pt.as_tensor, outputs)], clone=False)
     in2out(local_remove_check_parameter).rewrite(graph)  # priors are checked when they are made
     MergeOptimizer().rewrite(graph)
 
-    prepared = _frontier(graph.outputs, varying_inputs)
-    prepare = Program(fixed_inputs, prepared)
-    return _Trace(prepare, [*prepared, *varying_inputs], graph.outputs, names, is_single)
+    results = [graph.outputs]
+    for own in inputs[:0:-1]:
+        results.insert(0, _frontier(results[0], own))
+    taken = [inputs[0], *([*found, *own] for found, own in zip(results, inputs[1:], strict=False))]
+    early = list(map(Program, taken[:-1], results))
+    return _Trace(early, taken[-1], graph.outputs, names, is_single)
 
 
 def _symbolic(tree: Any, inputs: list[Variable]) -> Any:
@@ -127,7 +144,8 @@ def _frontier(outputs: list[Variable], varying: list[Variable]) -> list[Variable
     needed = list(outputs)
     for node in toposort(outputs):
         # Only arrays can be handed to compiled code, so bare scalars are made on the far side.
-        if not (moving.isdisjoint(node.inputs) and isinstance(node.outputs[0].type, pt.TensorType)):
+        is_array = isinstance(node.outputs[0].type, pt.TensorType | Generic)
+        if not (is_array and moving.isdisjoint(node.inputs)):
             moving.update(node.outputs)
             needed.extend(node.inputs)
     fixed = [variable for variable in needed if variable not in moving]

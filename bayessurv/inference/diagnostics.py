@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from bayessurv.errors import listing
 
@@ -27,13 +28,15 @@ class Diagnostics:
         # ArviZ takes draws that differ by less than 1e-15 for constant, whatever their units.
         with np.errstate(all="ignore"):
             draws = draws / np.abs(draws).max(axis=(1, 2), keepdims=True)
-            halves = (
-                draws[:, :, : length // 2 * 2].reshape(len(draws), 2, -1) if chains == 1 else draws
-            )
+            half = length // 2
+            halves = np.concatenate([draws[..., :half], draws[..., length - half :]], axis=1)
+            # Its rank methods would each find these scores again, which is most of their time.
+            folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+            scores = np.array([[*map(_normal_scores, own)] for own in (halves, folded)])
             columns = {
-                "ess_bulk": array_stats.ess(draws, method="bulk"),
+                "ess_bulk": array_stats.ess(scores[0], method="identity"),
                 "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-                "r_hat": array_stats.rhat(halves),
+                "r_hat": np.fmax(*array_stats.rhat(scores, method="identity")),
             }
         return cls(pd.DataFrame(columns, index=list(labels), dtype=float), divergences, chains)
 
@@ -68,3 +71,10 @@ class Diagnostics:
         if not self.divergences:
             remedy = f"Raise draws=. If that does not help: {remedy[0].lower()}{remedy[1:]}"
         return " ".join(["Do not rely on this fit.", *self.problems, remedy])
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Blom's, with tied draws at their mean rank."""
+    _, which, counts = np.unique(draws, return_inverse=True, return_counts=True)
+    ranks = counts.cumsum() - (counts - 1) / 2
+    return np.where(np.isnan(draws), np.nan, ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[which])

@@ -189,7 +189,8 @@ def integrate(
     whitening = whiten(density)
     reach = 3.5 * np.eye(density.size)[:, -8:]  # the last axes move the frailty's sd
     values, _ = density.constrain(whitening.position(np.hstack([reach, -reach])))
-    accurate = marginal.accurate_at(values, _QUADRATURE_ERROR)
+    near, _ = density.constrain(whitening.centre[:, None])
+    accurate = replace(marginal, near=near).accurate_at(values, _QUADRATURE_ERROR)
     return (LogDensity(parameters, accurate), whitening) if accurate else None
 
 

@@ -11,10 +11,11 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayessurv.graphs import Bound, Tensor, Values
+from bayessurv.graphs.linear import simplified
 from bayessurv.graphs.threads import in_parallel
 
-_BLOCK_ROWS = 2048
-_CELLS = 2**17  # rows times draws in one call
+_BLOCK_ROWS = 4096
+_CELLS = 2**18  # rows times draws in one call
 
 
 class Block(Protocol):
@@ -47,15 +48,15 @@ def gradients(total: Tensor, values: Values) -> tuple[Tensor, ...]:
 
 
 def _total(block: Block, values: Values) -> Tensor:
-    return block.total(values)
+    return simplified([block.total(values)], values)[0]
 
 
 def _by_unit(block: Block, values: Values) -> Tensor:
-    return block.by_unit(values)
+    return simplified([block.by_unit(values)], values)[0]
 
 
 def _with_gradient(block: Block, values: Values) -> tuple[Tensor, ...]:
-    total = block.total(values)
+    total = _total(block, values)
     return total, *gradients(total, values)
 
 

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 
 from bayessurv.graphs import Bound, Tensor, Values, matrices
 from bayessurv.graphs.functions import LOG_ROOT_TWO_PI
+from bayessurv.graphs.linear import simplified
 from bayessurv.graphs.quadrature import Rule
 from bayessurv.hazards.frailty import Frailty, draw_log_gamma
 from bayessurv.likelihoods.blocks import gradients
@@ -54,13 +55,13 @@ class CauseClusterBlock:
 
 
 def _summaries(block: CauseClusterBlock, values: Values) -> tuple[Tensor, ...]:
-    return block.summaries(values)
+    return tuple(simplified(list(block.summaries(values)), values))
 
 
 def _chained(
     block: CauseClusterBlock, values: Values, by_exposure: Tensor, by_root: Tensor
 ) -> tuple[Tensor, ...]:
-    constant, _, exposure, root = block.summaries(values)
+    constant, _, exposure, root = _summaries(block, values)
     linear = constant.sum() + (by_exposure * exposure).sum() + (by_root * root).sum()
     return gradients(linear, values)
 

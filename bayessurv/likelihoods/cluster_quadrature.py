@@ -1,10 +1,12 @@
 """Adaptive quadrature over one frailty, with the nodes moved to each cluster's peak."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from bayessurv.graphs import Bound, Tensor, Values
+from bayessurv.graphs.linear import simplified
 from bayessurv.graphs.quadrature import Rule, log_sum_exp, trapezoid
 from bayessurv.likelihoods.blocks import count_draws, gradients
 from bayessurv.likelihoods.clusters import ClusterBlock
@@ -14,17 +16,18 @@ _PROBES = np.array([-0.5, 0.0, 0.5])[:, None, None]
 
 
 class ClusterQuadrature:
-    """The NumPy functions of one block."""
+    """The NumPy functions of one block. Peaks are sought from where they are at the draw `near`."""
 
-    def __init__(self, block: ClusterBlock, rule: Rule) -> None:
-        self._block, self._rule = block, rule
+    def __init__(self, block: ClusterBlock, rule: Rule, near: Values | None) -> None:
+        self._block, self._rule, self._near = block, rule, near
+        self._log_joint = Bound(_log_joint, block)
         self._expected_gradient = Bound(_expected_gradient, block)
 
     def by_unit(self, values: Values) -> np.ndarray:
-        return log_sum_exp(_integrand(self._block, self._rule, values)[1])
+        return log_sum_exp(self._integrand(self._rule, values)[1])
 
     def with_gradient(self, values: Values) -> tuple[np.ndarray, ...]:
-        w, terms = _integrand(self._block, self._rule, values)
+        w, terms = self._integrand(self._rule, values)
         by_unit = log_sum_exp(terms.copy())
         with np.errstate(all="ignore"):
             shares = np.exp(terms - by_unit)
@@ -34,36 +37,44 @@ class ClusterQuadrature:
 
     def draw(self, values: Values, rng: np.random.Generator) -> np.ndarray:
         """The effects, from their posterior given each draw."""
-        return _draw(self._block, values, rng) * self._block.frailty.sd(values)
+        return _inverted(*self._integrand(_GRID, values), rng) * self._block.frailty.sd(values)
+
+    @cached_property
+    def _start(self) -> tuple[np.ndarray, np.ndarray]:
+        centre, scale = (np.full((int(self._block.rows.units), 1), value) for value in (0.0, 0.3))
+        if self._near is None:
+            return centre, scale
+        return _peaks(self._log_joint.given(self._near, _PROBES), centre, scale)
+
+    def _integrand(self, rule: Rule, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The rule's nodes, moved to each cluster's peak, and the log of their terms."""
+        log_joint = self._log_joint.given(values, _PROBES)
+        with np.errstate(all="ignore"):
+            start = (part.repeat(count_draws(values), axis=1) for part in self._start)
+            centre, scale = _peaks(log_joint, *start)
+            w = scale * rule.nodes[:, None, None]
+            w += centre
+            terms = log_joint(w)
+            terms += rule.log_weights[:, None, None]
+            terms += np.log(scale)
+        # Overflow at an outer node, as in inf - inf, stands for a density of zero.
+        return w, np.fmax(terms, -np.inf, out=terms)
 
 
 def _log_joint(block: ClusterBlock, values: Values, w: Tensor) -> Tensor:
-    return block.log_joint(values, w)
+    return simplified([block.log_joint(values, w)], values, w)[0]
 
 
 def _expected_gradient(block: ClusterBlock, values: Values, w: Tensor, shares: Tensor) -> Tensor:
     """Fisher's identity: the gradient of the integral is the mean gradient of the integrand."""
-    return gradients(shares * block.log_joint(values, w), values)
-
-
-def _integrand(block: ClusterBlock, rule: Rule, values: Values) -> tuple[np.ndarray, np.ndarray]:
-    """The rule's nodes, moved to each cluster's peak, and the log of their terms."""
-    log_joint = Bound(_log_joint, block, values)
-    with np.errstate(all="ignore"):
-        centre, scale = _peaks(log_joint, (int(block.rows.units), count_draws(values)))
-        w = centre + scale * rule.nodes[:, None, None]
-        terms = log_joint(w)
-        terms += rule.log_weights[:, None, None]
-        terms += np.log(scale)
-    # Overflow at an outer node, as in inf - inf, stands for a density of zero.
-    return w, np.fmax(terms, -np.inf, out=terms)
+    return gradients(shares * _log_joint(block, values, w), values)
 
 
 def _peaks(
-    log_joint: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int]
+    log_joint: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method by parabolas through three points, for every cluster and draw at once."""
-    centre, scale, reach, last = (np.full(shape, value) for value in (0.0, 0.3, 2.0, 0.0))
+    reach, last = np.full((1, 1), 2.0), np.zeros((1, 1))
     for _ in range(60):
         left, middle, right = log_joint(centre + scale * _PROBES)
         slope, bend = (right - left) / scale, 4 * (2 * middle - left - right) / scale**2
@@ -80,9 +91,8 @@ def _peaks(
     return centre, scale
 
 
-def _draw(block: ClusterBlock, values: Values, rng: np.random.Generator) -> np.ndarray:
+def _inverted(w: np.ndarray, terms: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Invert the distribution whose log density is linear between the nodes of a fine grid."""
-    w, terms = _integrand(block, _GRID, values)
     terms -= _GRID.log_weights[:, None, None]
     terms = np.maximum(terms - terms.max(axis=0), -700)
     rises = np.diff(terms, axis=0)

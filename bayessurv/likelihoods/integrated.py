@@ -39,6 +39,7 @@ class IntegratedLikelihood(Likelihood):
 
     conditional: CensoredLikelihood
     fineness: int = -1  # the position of its rule, among those from the coarsest to the finest
+    near: Values | None = None  # a typical draw, which shortens the search for each cluster's peak
 
     @classmethod
     def of(cls, conditional: CensoredLikelihood) -> "IntegratedLikelihood | None":
@@ -83,7 +84,7 @@ class IntegratedLikelihood(Likelihood):
     def evaluator(self, block: _Block) -> Evaluator:
         if self._has_closed_form:
             return Evaluator.of(block)
-        own = _quadrature(block, self.rule)
+        own = self._quadrature(block)
         return Evaluator(lambda v: own.by_unit(v).sum(axis=0), own.by_unit, own.with_gradient)
 
     def roughly(self) -> "IntegratedLikelihood":
@@ -95,7 +96,7 @@ class IntegratedLikelihood(Likelihood):
         """With the cheapest rule whose error varies by less than `tolerance` across these draws."""
         if self._has_closed_form:
             return self
-        exact = IntegratedLikelihood(self.conditional).total(values)
+        exact = replace(self, fineness=-1).total(values)
         usable = np.isfinite(exact)
         for fineness in range(max(self.fineness, 0), len(self._rules) - 1):
             candidate = self if fineness == self.fineness else replace(self, fineness=fineness)
@@ -108,7 +109,7 @@ class IntegratedLikelihood(Likelihood):
 
         def draw(part: Part, draws: slice, some: Values) -> np.ndarray:
             rng = np.random.default_rng([seed, part.units.start, draws.start])
-            return _quadrature(part.block, self.rule).draw(some, rng)
+            return self._quadrature(part.block).draw(some, rng)
 
         width = self.conditional.frailties[0].width
         calls = [call for part in self.roughly().parts for call in part.batches(values)]
@@ -130,11 +131,10 @@ class IntegratedLikelihood(Likelihood):
             is_simple and conditional.frailties[0].is_gamma and conditional.hazard.is_proportional
         )
 
-
-def _quadrature(block: _Block, rule: Rule) -> ClusterQuadrature | CauseQuadrature:
-    if isinstance(block, CauseClusterBlock):
-        return CauseQuadrature(block, rule)
-    return ClusterQuadrature(block, rule)
+    def _quadrature(self, block: _Block) -> ClusterQuadrature | CauseQuadrature:
+        if isinstance(block, CauseClusterBlock):
+            return CauseQuadrature(block, self.rule)
+        return ClusterQuadrature(block, self.rule, self.near)
 
 
 def extremes(values: Values) -> Values:

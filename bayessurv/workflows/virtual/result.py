@@ -64,7 +64,11 @@ class VirtualResponseFit(Fit):
             raise DataError("The levels were not saved. Save the fit with include_data=True.")
         group = self.idata.children[_LEVELS].to_dataset()
         x = pd.DataFrame(group["x"].to_numpy(), columns=list(self._spec.encoder.design.labels))
-        found = {"units": group["units"], "events": group["events"], "V": group["V"][-1]}
+        found = {
+            "units": group["units"],
+            "events": group["events"],
+            "V": group["V"].isel(iteration=-1),
+        }
         facts = pd.DataFrame({name: column.to_numpy() for name, column in found.items()})
         return pd.concat([x, facts], axis=1).rename_axis("level")
 
