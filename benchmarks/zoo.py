@@ -60,7 +60,7 @@ def clustered(rows: int, size: int = 20, uneven: bool = False) -> pd.DataFrame:
 
 def many_levels(rows: int) -> pd.DataFrame:
     data = baselines.simulate(rows, 3, SEED)
-    return data.assign(site=(data.index % 200).astype(str))
+    return data.assign(site=data.index % 200)
 
 
 def mostly_censored(rows: int) -> pd.DataFrame:
@@ -226,7 +226,7 @@ SHAPES = {
         partial(bsv.Cox, surv(*(f"x{i}" for i in range(50)))),
     ),
     "levels": Entry(
-        "Cox, a factor of 200 levels", many_levels, partial(bsv.Cox, surv(RIGHT, "site"))
+        "Cox, a factor of 200 levels", many_levels, partial(bsv.Cox, surv(RIGHT, "C(site)"))
     ),
     "censored": Entry("Cox, 95% censored", mostly_censored, partial(bsv.Cox, surv(*X))),
     "tied": Entry(

@@ -5,9 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
 
 import bayessurv as bsv
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.posterior.importance import leave_out
 
 from support import fit, pointwise
 
@@ -47,7 +50,7 @@ def test_equals_arviz_by_subject(weibull):
 
 
 def test_equals_arviz_by_clusters_that_span_runs():
-    data = cohort(4500).assign(g=lambda frame: frame.g % 60)
+    data = cohort(9000).assign(g=lambda frame: frame.g % 60)
     model = bsv.AFT(FORMULA, data)
     fitted = fit(model, draws=500, chains=2)
     assert len(model._likelihood.parts) > 2
@@ -137,3 +140,14 @@ def test_bad_requests(weibull):
         bsv.compare({"a": weibull})
     with pytest.raises(bsv.DataError, match="'w' is not a whole number"):
         bsv.AFT(FORMULA, DATA.assign(w=0.5), weights="w").wrap(weibull.idata).loo()
+
+
+@pytest.mark.parametrize(("draws", "efficiency"), [(4000, 0.7), (100, 1.0)])
+def test_smoothing_gives_arvizs_numbers_for_light_and_heavy_tails(draws, efficiency):
+    rng = np.random.default_rng(0)
+    terms = -np.geomspace(1e-4, 8, 12)[:, None] * rng.exponential(size=(12, draws)) - 500
+    terms[:, 1::7] = terms[:, ::7][:, : terms[:, 1::7].shape[1]]  # as after a rejected step
+    log_weights, k = array_stats.psislw(terms, r_eff=efficiency)
+    elpd = logsumexp(log_weights + terms, axis=1)
+    expected = elpd, logsumexp(terms, axis=1, b=1 / draws) - elpd, k
+    np.testing.assert_allclose(leave_out(terms, efficiency), expected, rtol=1e-7, atol=1e-9)

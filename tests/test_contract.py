@@ -10,6 +10,7 @@ from scipy.integrate import quad_vec
 
 import bayessurv as bsv
 from bayessurv.graphs import Bound
+from bayessurv.likelihoods.blocks import gradients
 
 from support import (
     BUILDERS,
@@ -203,13 +204,28 @@ def test_wide_families_reduce_to_narrow_ones(wide, at, narrow, equivalent):
 
 @pytest.mark.parametrize("name", ["cox-piecewise", "aft-weibull"])
 def test_blocks_add_up_to_the_whole(name):
-    data = split_follow_up(split_follow_up(mixed_outcomes(3000))).sample(frac=1, random_state=0)
+    data = split_follow_up(split_follow_up(mixed_outcomes(6000))).sample(frac=1, random_state=0)
     data["x"] = np.random.default_rng(0).normal(size=len(data))
     model = build(name, data, id="id", weights="w")
     values = plausible(model, draws=70)
     whole = Bound(lambda block, values: block.by_unit(values), model._likelihood.whole())(values)
     assert len(model._likelihood.parts) > 2
     assert_allclose(pointwise(model, values), whole, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_rewriting_the_linear_parts_keeps_the_total_and_its_gradient(name):
+    def plain(block, values):
+        return block.total(values), *gradients(block.total(values), values)
+
+    data = mixed_outcomes(400).assign(site=lambda rows: rows.id % 60)
+    outcome = "Interval(lower, upper, entry=entry)"
+    model = BUILDERS[name](f"{outcome} ~ x + C(site) + offset(o) + strata(g)", data, weights="w")
+    values = plausible(model)
+    total, slopes = model._likelihood.total_and_gradient(values)
+    expected = Bound(plain, model._likelihood.whole())(values)
+    for found, wanted in zip((total, *slopes.values()), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-7, atol=1e-7)
 
 
 def test_a_family_of_ones_own_needs_two_formulas(rossi):

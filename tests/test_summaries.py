@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import xarray as xr
+from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 
 import bayessurv as bsv
+from bayessurv.inference.diagnostics import Diagnostics
 
 from support import fit, inject, plausible
 
@@ -74,3 +76,15 @@ def test_a_trace_of_another_model_with_the_same_names_is_refused(rossi):
     trace = bsv.Cox(ROSSI, rossi, baseline="weibull").sample_prior(10).idata
     with pytest.raises(ValueError, match="another family"):
         bsv.AFT(ROSSI, rossi).wrap(trace)
+
+
+@pytest.mark.parametrize("length", [200, 201])
+def test_diagnostics_are_arvizs_with_ties_and_a_stray_chain(length):
+    draws = np.random.default_rng(0).standard_normal((3, 4, length)).cumsum(axis=2).round(1)
+    draws[1, 0] *= 5
+    expected = [
+        array_stats.ess(draws, method="bulk"),
+        array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+        array_stats.rhat(draws),
+    ]
+    np.testing.assert_allclose(Diagnostics.of(draws, "abc", 0).table.T, expected, rtol=1e-3)

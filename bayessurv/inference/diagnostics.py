@@ -28,7 +28,7 @@ class Diagnostics:
         # ArviZ takes draws that differ by less than 1e-15 for constant, whatever their units.
         with np.errstate(all="ignore"):
             draws = draws / np.abs(draws).max(axis=(1, 2), keepdims=True)
-            half = length // 2
+            half = max(length // 2, 1)
             halves = np.concatenate([draws[..., :half], draws[..., length - half :]], axis=1)
             # Its rank methods would each find these scores again, which is most of their time.
             folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))

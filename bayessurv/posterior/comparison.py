@@ -10,10 +10,11 @@ import xarray as xr
 from arviz_stats import compare as compare_elpds
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
-from scipy.special import logsumexp
 
 from bayessurv.errors import DataError, warn
+from bayessurv.graphs.threads import in_parallel
 from bayessurv.posterior import pointwise
+from bayessurv.posterior.importance import leave_out
 from bayessurv.posterior.state import Posterior
 from bayessurv.posterior.units import Units, difference, units_of
 
@@ -113,8 +114,9 @@ def _loo(
     found = np.zeros((3, len(units.copies)))
     for own, terms in pointwise.by(posterior, cluster).totals():
         counted = np.flatnonzero(units.copies[own])
-        for some in np.array_split(counted, len(counted) * draws // _CELLS + 1):
-            found[:, own[some]] = _smoothed(terms[some] / units.copies[own[some], None], efficiency)
+        groups = np.array_split(counted, len(counted) * draws // _CELLS + 1)
+        calls = [(terms[some] / units.copies[own[some], None], efficiency) for some in groups]
+        found[:, own[counted]] = np.hstack(list(in_parallel(leave_out, calls)))
     elpd, p, k = found[:, units.owners]
     good_k = min(1 - 1 / np.log10(draws), 0.7)
     if doubtful := int((k > good_k).sum()):
@@ -138,18 +140,3 @@ def _loo(
         pareto_k=units.labelled(k, "pareto_k"),
         p_loo_i=units.labelled(p, "p_loo_i"),
     )
-
-
-def _smoothed(terms: np.ndarray, efficiency: float) -> np.ndarray:
-    """Each unit's elpd, effective number of parameters and Pareto k."""
-    found = np.zeros((3, len(terms)))
-    found[0] = terms[:, 0]
-    # A unit that says nothing, such as one censored at zero, has no tail to fit.
-    varies = (terms != terms[:, :1]).any(axis=1)
-    if varies.any():
-        terms = terms[varies]
-        with np.errstate(all="ignore"):
-            log_weights, k = array_stats.psislw(terms, r_eff=efficiency)
-        elpd = logsumexp(log_weights + terms, axis=1)
-        found[:, varies] = elpd, logsumexp(terms, axis=1) - np.log(terms.shape[1]) - elpd, k
-    return found

@@ -117,9 +117,10 @@ class Curves(ABC):
         return (span * quad_vec(integrand, 0, 1, epsabs=1e-8, norm="max", limit=30)[0])[None]
 
     def _tail(self, begin: np.ndarray, reached: np.ndarray) -> np.ndarray:
-        if self.is_stepwise:
-            return np.exp(-self.log_hazard(begin + self.timeline.scale))
+        level = self.log_hazard(begin + self.timeline.scale)
         far = begin + self.timeline.scale * np.exp(_FAR)
+        if self.is_stepwise or (len(self.breaks) and (level == self.log_hazard(far)).all()):
+            return np.exp(-level)
         far_alive = np.exp(reached - self.cumulative_hazard(far))
         # Out there survival falls as t^-power, whose area is finite only for a power above one.
         power = np.exp(self.log_hazard(far) + np.log(far))

@@ -1,0 +1,33 @@
+"""Rewrite the tables of docs/performance.md: `uv run benchmarks/run.py [table ...]`."""
+
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+import fitting
+import operations
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+TABLES = {
+    "baselines": fitting.against_baselines,
+    "first-calls": fitting.first_calls,
+    "scaling": fitting.scaling,
+    "small": partial(operations.table, 500),
+    "medium": partial(operations.table, 20_000),
+    "large": partial(operations.table, 1_000_000, ("piecewise", "weibull", "gamma-frailty")),
+}
+
+
+def rewrite(name: str) -> None:
+    lines = []
+    for line in TABLES[name]():
+        print(line, flush=True)
+        lines.append(line)
+    before, marker, after = PAGE.read_text().partition(f"<!-- {name} -->\n\n")
+    PAGE.write_text(before + marker + "\n".join(lines) + "\n" + re.sub(r"\A(\|.*\n)*", "", after))
+
+
+if __name__ == "__main__":
+    for table in sys.argv[1:] or TABLES:
+        rewrite(table)
