@@ -218,7 +218,7 @@ def test_rewriting_the_linear_parts_keeps_the_total_and_its_gradient(name):
     def plain(block, values):
         return block.total(values), *gradients(block.total(values), values)
 
-    data = mixed_outcomes(400).assign(site=lambda rows: rows.id % 60)
+    data = data_for(name, rows=400).assign(site=lambda rows: rows.id % 60)
     outcome = "Interval(lower, upper, entry=entry)"
     model = BUILDERS[name](f"{outcome} ~ x + C(site) + offset(o) + strata(g)", data, weights="w")
     values = plausible(model)
