@@ -127,11 +127,14 @@ def test_both_layouts_of_the_bladder_data_give_one_marginal_model(bladder2):
     assert_allclose(pointwise(wide, values), pointwise(long, values))
 
 
-def poisson_sandwich(data, table):
+def poisson_sandwich(data, table, jackknife=False):
     design = np.column_stack([data.x, np.ones(len(data))])
     expected = np.exp(design @ table[["x", "Intercept"]]) * (data.stop - data.start).to_numpy()
     bread = np.linalg.inv(design.T @ (design * expected[:, None]))
     scores = pd.DataFrame(design * (data.d.to_numpy() - expected)[:, None]).groupby(data.id).sum()
+    if jackknife:  # a subject's rows share one x
+        leverage = expected * ((design @ bread) * design).sum(axis=1)
+        scores = scores.div(1 - pd.Series(leverage).groupby(data.id).sum().clip(upper=0.5), axis=0)
     return np.sqrt(np.diag(bread @ (scores.T @ scores).to_numpy() @ bread))
 
 
@@ -139,9 +142,20 @@ def test_the_sandwich_against_the_poisson_formula(varied, poisson, poisson_fit):
     maximum = poisson.mle().summary()
     expected = poisson_sandwich(varied, maximum.estimate)
     assert_allclose(maximum.robust_se[["x", "Intercept"]], expected, rtol=1e-3)
-    assert_allclose(poisson_fit.summary().sd[["x", "Intercept"]], expected, rtol=0.05)
+    wider = poisson_sandwich(varied, maximum.estimate, jackknife=True)
+    assert_allclose(poisson_fit.summary().sd[["x", "Intercept"]], wider, rtol=0.05)
     naive = bsv.Recurrent(SURV + "x", varied, id="id", baseline="exponential", robust=False)
     assert fit(naive).summary().sd["x"] < 0.6 * expected[0]
+
+
+def test_a_heavy_subject_does_not_hide_its_own_score():
+    data = simulated(30, sd=0.8)
+    data["x"] = np.where(data.id == data.id.mode()[0], 3.0, data.x)
+    table = fit(bsv.Recurrent(SURV + "x", data, id="id", baseline="exponential")).summary()
+    plain, wider = (poisson_sandwich(data, table["mean"], k)[0] for k in (False, True))
+    assert wider > 1.25 * plain
+    allowance = np.sqrt(30 / 29) * 2.045 / 1.96
+    assert table.sd["x"] == pytest.approx(allowance * wider, rel=0.06)
 
 
 def test_a_few_subjects_never_narrow_the_posterior():

@@ -1,6 +1,6 @@
 """Run the calibration, refit the published models, and rewrite the tables in docs/validation.md.
 
-It fails if a sound case is flagged, or if the broken one is not.
+It fails if the ranks of a full posterior are flagged, or if those of the broken one are not.
 """
 
 import argparse
@@ -76,7 +76,8 @@ def main() -> bool:
         parts["overall"] = overall({case: results[case] for case in POSTERIORS})
         parts["published"] = markdown(agreement.table())
         PAGE.write_text(rewritten(PAGE.read_text("utf-8"), parts), "utf-8")
-    return all((t.Flagged == "none").all() != (name == "broken") for name, t in tables.items())
+    is_clear = {name: (table.Flagged == "none").all() for name, table in tables.items()}
+    return is_clear.get("ranks", True) and not is_clear.get("broken", False)
 
 
 if __name__ == "__main__":

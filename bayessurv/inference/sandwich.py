@@ -4,6 +4,7 @@ With H the likelihood's curvature and J the variance of its units' scores, a pos
 covariance S should have had S + S (J - H) S. What the prior contributes is left as it is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,8 @@ from bayessurv.priors.parameters import Parameter
 
 _STEP = 0.1  # in posterior sds
 _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
-_MOST_LEVERAGE = 1 / 6  # so that no score grows by more than a fifth
+_MOST_HEAVY = 256  # units whose leverage is measured
+_MOST_WEIGHTED_LEVERAGE = 1 / 6  # for rows with sampling weights, whose intervals then cover
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Sandwich:
     likelihood: Likelihood
     copies: np.ndarray
     unit: str
-    has_leverage: bool = False  # whether each unit depends on one linear predictor alone
+    most_leverage: float = 0.5
 
     def __str__(self) -> str:
         return f"intervals robust by {self.unit}"
@@ -39,8 +41,8 @@ class Sandwich:
     def of(cls, conditional: CensoredLikelihood) -> "Sandwich":
         sample = conditional.sample
         if not conditional.frailties:
-            is_binary = isinstance(sample.layout.form, Binary)
-            return cls(conditional, sample.subject_weights, sample.layout.id or "row", is_binary)
+            most = [_MOST_WEIGHTED_LEVERAGE] * isinstance(sample.layout.form, Binary)
+            return cls(conditional, sample.subject_weights, sample.layout.id or "row", *most)
         if (integrated := IntegratedLikelihood.of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
@@ -53,25 +55,42 @@ class Sandwich:
             integrated.roughly(), is_counted, conditional.frailties[0].clusters.grouping.name
         )
 
-    def meat(self, probes: Values, step: float, centre: Values | None = None) -> np.ndarray:
-        """J along some axes, from `probes` that lie a step ahead along each and then behind.
+    def meat(self, probes: Values, step: float) -> np.ndarray:
+        """J along some axes, from `probes` that lie a step ahead along each and then behind."""
+        return self._scatter(self._scores(probes, step))
 
-        A heavy row pulls the fit towards itself, which hides its score. Given the `centre` of axes
-        that whiten the posterior, each score moves towards what a fit without that row would leave.
+    def _scores(self, probes: Values, step: float) -> np.ndarray:
+        """Of one copy of each unit, with axes (unit, axis)."""
+        runs = (
+            np.subtract(*np.split(own, 2, axis=1)) for _, own in self.likelihood.by_unit(probes)
+        )
+        return np.concatenate(list(runs)) / (2 * step * self._divisors[:, None])
+
+    def _scatter(self, scores: np.ndarray) -> np.ndarray:
+        total = self.copies @ scores
+        return (scores.T * self.copies) @ scores - np.outer(total, total) / self.copies.sum()
+
+    def _unmasked(self, scores: np.ndarray, at: Callable[[np.ndarray], Values]) -> np.ndarray:
+        """Each score as a fit without that unit would leave it, as in the jackknife.
+
+        A heavy unit pulls the fit towards itself, which hides its score. How much is its own
+        curvature along that score, in the coordinates of `at`, which whiten the posterior.
         """
-        middles = None
-        if centre is not None:
-            middles = np.concatenate([own for _, own in self.likelihood.by_unit(centre)])
-        total = scatter = 0.0
+        sizes = np.linalg.norm(scores, axis=1)
+        heavy = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_HEAVY)]
+        steps = _STEP * (scores[heavy] / sizes[heavy, None]).T
+        probes = at(np.hstack([steps, -steps, np.zeros((len(steps), 1))]))
+        leverage = np.zeros(len(scores))
         for units, heights in self.likelihood.by_unit(probes):
-            scores = np.subtract(*np.split(heights, 2, axis=1)) / (2 * step)
-            copies = np.where(self.copies > 0, self.copies, 1)[units, None]
-            if middles is not None:
-                bend = (middles[units] - heights).sum(axis=1, keepdims=True) / step**2
-                scores /= 1 - (bend / copies).clip(0, _MOST_LEVERAGE)
-            total += scores.sum(axis=0)
-            scatter += scores.T @ (scores / copies)
-        return scatter - np.outer(total, total) / self.copies.sum()
+            own = np.flatnonzero((heavy >= units.start) & (heavy < units.stop))
+            rows = heavy[own] - units.start
+            bend = 2 * heights[rows, -1] - heights[rows, own] - heights[rows, own + len(heavy)]
+            leverage[heavy[own]] = bend / _STEP**2
+        return scores / (1 - (leverage / self._divisors).clip(0, self.most_leverage))[:, None]
+
+    @property
+    def _divisors(self) -> np.ndarray:
+        return np.where(self.copies > 0, self.copies, 1)
 
     def calibrate(self, parameters: tuple[Parameter, ...], values: Values) -> Values:
         """The draws, stretched about their mean to the sandwich covariance."""
@@ -83,8 +102,9 @@ class Sandwich:
         axes, standard = sds * directions * sizes / np.sqrt(count), standard * np.sqrt(count)
         probes = scale.values(centre + _STEP * np.hstack([axes, -axes]))
         with one_blas_thread():
-            middle = scale.values(centre) if self.has_leverage else None
-            meat = self.meat(probes, _STEP, middle) * self._allowance
+            scores = self._scores(probes, _STEP)
+            scores = self._unmasked(scores, lambda u: scale.values(centre + axes @ u))
+            meat = self._scatter(scores) * self._allowance
             pulls = axes.T @ scale.pull_back(probes, self.likelihood.total_and_gradient(probes)[1])
         bends = -np.subtract(*np.split(pulls, 2, axis=1)) / (2 * _STEP)
         factors, turns = np.linalg.eigh(np.eye(len(meat)) + meat - (bends + bends.T) / 2)
