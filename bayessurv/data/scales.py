@@ -75,7 +75,10 @@ class Scales:
 
     def has_few_values(self, column: np.ndarray, few: int) -> bool:
         counted = column[self.weights > 0]
-        return len(pd.unique(np.round((counted - counted.min()) / np.ptp(counted), 7))) <= few
+        least, width = counted.min(), np.ptp(counted)
+        # The first rows nearly always show that there are many.
+        parts = (np.round((part - least) / width, 7) for part in (counted[:100], counted))
+        return all(len(pd.unique(part)) <= few for part in parts)
 
     def unit(self, column: np.ndarray, few: int = 2) -> float:
         """The column's sd; or its range if it has few values, however rare one of them is."""

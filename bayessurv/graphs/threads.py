@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
@@ -38,6 +39,15 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it stops returning smaller ones to the system.
+
+    Faulting the same pages back in for every batch took 40% of some likelihoods' time.
+    """
+    np.empty(30 * 2**20, np.uint8)
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS threads would fight ours for the same cores."""
     return _libraries().limit(limits=1, user_api="blas")
@@ -45,6 +55,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 def in_parallel[T](function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
     """Results in order. Few calls run ahead, which bounds memory and lets Ctrl-C act at once."""
+    _keep_freed_memory()
     if len(calls) == 1 or cores() == 1:
         yield from (function(*arguments) for arguments in calls)
         return

@@ -42,17 +42,18 @@ def tune(density: LogDensity, whitening: Whitening, rng: np.random.Generator) ->
     elif has_shelf and len(density.parameters[-1].labels) == 1:
         proposal = follow_ridge(density, whitening) or proposal
     count = min(2000 + 8 * density.size**2, 8000) * (2 if density.cost < _CHEAP / 5 else 1)
-    if density.cost > _CHEAP:
-        pilot = 512 if has_shelf else 256
-        stay = _stay(propose(density, whitening, proposal, pilot, rng)[1])
-        if stay >= 2 and has_one_ridge and (funnels := follow_funnels(density, whitening, rng)):
-            other = _stay(propose(density, whitening, funnels, pilot, rng)[1])
-            # So short a pilot often misses a funnel's neck, which flatters the first proposal.
-            if other < stay * (1 if has_shelf else 1.5):
-                proposal, stay = funnels, other
-        # Adapting would cost more steps than it could save, or leave too many of them.
-        if stay < max(3, count / 1000) or (density.size > 30 and stay > _MOST_THINNING):
-            return Tuned(proposal, stay)
+    is_cheap = density.cost <= _CHEAP
+    pilot = 2048 if is_cheap else 512 if has_shelf else 256
+    stay = _stay(propose(density, whitening, proposal, pilot, rng)[1])
+    if stay >= 2 and has_one_ridge and (funnels := follow_funnels(density, whitening, rng)):
+        other = _stay(propose(density, whitening, funnels, pilot, rng)[1])
+        # So short a pilot often misses a funnel's neck, which flatters the first proposal.
+        if other < stay * (1 if has_shelf else 1.5):
+            proposal, stay = funnels, other
+    # Adapting would cost more steps than it could save, or leave too many of them.
+    is_vain = not is_cheap and density.size > 30 and stay > _MOST_THINNING
+    if stay < (3 if is_cheap else max(3, count / 1000)) or is_vain:
+        return Tuned(proposal, stay)
     best = Tuned(proposal, np.inf)
     for attempt in range(8):
         points, log_weights = propose(density, whitening, proposal, count, rng)

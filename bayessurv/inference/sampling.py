@@ -162,10 +162,7 @@ class _Run:
         if not self.likelihood.frailties:
             return self._whole
         marginal = IntegratedLikelihood.of(self.likelihood)
-        # Visiting every row at every node pays only if it saves sampling many effects.
-        clusters = len(self.likelihood.frailties[0].clusters)
-        is_worthwhile = marginal is not None and marginal.work_per_node < 20 * clusters
-        return integrate(self.parameters, marginal) if marginal and is_worthwhile else None
+        return marginal and integrate(self.parameters, marginal)
 
     @cached_property
     def _tuned(self) -> independence.Tuned:
@@ -186,22 +183,32 @@ def integrate(
 ) -> tuple[LogDensity, Whitening] | None:
     """The density by the cheapest rule that is accurate well out along each axis, if any is."""
     density = LogDensity(parameters, marginal.roughly())
-    whitening = whiten(density)
+    whitening = _at_peak(density)
     reach = 3.5 * np.eye(density.size)[:, -8:]  # the last axes move the frailty's sd
     values, _ = density.constrain(whitening.position(np.hstack([reach, -reach])))
     near, _ = density.constrain(whitening.centre[:, None])
     accurate = replace(marginal, near=near).accurate_at(values, _QUADRATURE_ERROR)
-    return (LogDensity(parameters, accurate), whitening) if accurate else None
+    if accurate is None:
+        return None
+    return (density := LogDensity(parameters, accurate)), _in_bulk(density, whitening)
 
 
 def whiten(density: LogDensity) -> Whitening:
+    return _in_bulk(density, _at_peak(density))
+
+
+def _at_peak(density: LogDensity) -> Whitening:
     peaks = find_peaks(density, tolerance=0.01)
     if not np.isfinite(peaks[0].log_density):
         raise DataError(
             "The data are impossible at the centre of the priors. "
             "Check the units of any offset, and of any prior that you gave."
         )
-    if isinstance(whitening := straddle(peaks), Straddling):
+    return straddle(peaks)
+
+
+def _in_bulk(density: LogDensity, whitening: Whitening) -> Whitening:
+    if isinstance(whitening, Straddling):
         return whitening
     return mode.toward_bulk(density, mode.toward_bulk(density, whitening))
 

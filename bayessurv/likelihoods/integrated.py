@@ -11,10 +11,10 @@ from bayessurv.graphs import Values
 from bayessurv.graphs.quadrature import Rule, gauss_hermite, product, trapezoid
 from bayessurv.graphs.threads import in_parallel
 from bayessurv.likelihoods.blocks import Evaluator, Likelihood, Part, count_draws
-from bayessurv.likelihoods.cause_clusters import CauseClusterBlock, CauseQuadrature
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.cluster_quadrature import ClusterQuadrature
 from bayessurv.likelihoods.clusters import ClusterBlock, collapses
+from bayessurv.likelihoods.collapsed import CollapsedBlock, CollapsedQuadrature
 
 _FINE = (
     *(trapezoid(step, 7.5, stretch=0.45) for step in (0.75, 0.5, 0.33, 0.22)),
@@ -24,7 +24,7 @@ _RULES = (*map(gauss_hermite, (5, 7, 10, 14)), *_FINE)
 _MOST_NODES = 2500
 _MOST_RANK = 4
 
-type _Block = ClusterBlock | CauseClusterBlock
+type _Block = ClusterBlock | CollapsedBlock
 
 
 @cache
@@ -68,29 +68,30 @@ class IntegratedLikelihood(Likelihood):
     @cached_property
     def work_per_node(self) -> int:
         """How many clusters and rows have to be visited at each value of the frailty."""
-        hazard, rows = self.conditional.hazard, self.conditional.sample.covariates
-        probe: Values = defaultdict(lambda: np.ones((1, 1)))
-        multiplies = hazard.hazard_power(probe, rows) is not None
-        needs = [n for n in self.conditional.needs if not (multiplies and collapses(n.formula))]
-        return int(self.row_units.max()) + 1 + sum(len(need.rows) for need in needs)
+        return int(self.row_units.max()) + 1 + self._uncollapsed
 
     def block(self, rows: np.ndarray) -> _Block:
         return self.block_by(rows, self.row_units[rows] - self.row_units[rows[0]])
 
     def block_by(self, rows: np.ndarray, unit: np.ndarray) -> _Block:
-        kind = CauseClusterBlock if self.conditional.hazard.causes else ClusterBlock
+        kind = CollapsedBlock if self.conditional.hazard.causes else ClusterBlock
         return kind(self.conditional.block_by(rows, unit), self.conditional.frailties[0])
 
     def evaluator(self, block: _Block) -> Evaluator:
         if self._has_closed_form:
             return Evaluator.of(block)
         own = self._quadrature(block)
+        if isinstance(block, ClusterBlock) and not (self._uncollapsed or block.frailty.is_gamma):
+            collapsed = CollapsedBlock(block.rows, block.frailty)
+            own = CollapsedQuadrature(collapsed, product(self.rule, 1))
         return Evaluator(lambda v: own.by_unit(v).sum(axis=0), own.by_unit, own.with_gradient)
 
     def roughly(self) -> "IntegratedLikelihood":
         """With a rule that is good enough for finding the peak, whatever the frailty's size."""
         affordable = [k for k, rule in enumerate(self._rules[:-1]) if len(rule.nodes) <= 81]
-        return replace(self, fineness=min(affordable[-1], 5))
+        # Nodes cost most where clusters are large, and a large cluster's integrand is near normal.
+        are_large = self._uncollapsed > 10 * (self.row_units.max() + 1)
+        return replace(self, fineness=min(affordable[-1], 2 if are_large else 5))
 
     def accurate_at(self, values: Values, tolerance: float) -> "IntegratedLikelihood | None":
         """With the cheapest rule whose error varies by less than `tolerance` across these draws."""
@@ -118,6 +119,15 @@ class IntegratedLikelihood(Likelihood):
             effects[part.units, :, draws] = result.reshape(-1, width, result.shape[1])
         return effects.reshape(-1, effects.shape[2])
 
+    @cached_property
+    def _uncollapsed(self) -> int:
+        """The rows whose terms are not linear in the frailty or in its logarithm."""
+        hazard, rows = self.conditional.hazard, self.conditional.sample.covariates
+        probe: Values = defaultdict(lambda: np.ones((1, 1)))
+        multiplies = hazard.hazard_power(probe, rows) is not None
+        needs = (n for n in self.conditional.needs if not (multiplies and collapses(n.formula)))
+        return sum(len(need.rows) for need in needs)
+
     @property
     def _rules(self) -> tuple[Rule, ...]:
         frailty = self.conditional.frailties[0]
@@ -125,15 +135,12 @@ class IntegratedLikelihood(Likelihood):
 
     @property
     def _has_closed_form(self) -> bool:
-        conditional = self.conditional
-        is_simple = all(collapses(need.formula) for need in conditional.needs)
-        return (
-            is_simple and conditional.frailties[0].is_gamma and conditional.hazard.is_proportional
-        )
+        is_gamma = self.conditional.frailties[0].is_gamma
+        return is_gamma and self.conditional.hazard.is_proportional and not self._uncollapsed
 
-    def _quadrature(self, block: _Block) -> ClusterQuadrature | CauseQuadrature:
-        if isinstance(block, CauseClusterBlock):
-            return CauseQuadrature(block, self.rule)
+    def _quadrature(self, block: _Block) -> ClusterQuadrature | CollapsedQuadrature:
+        if isinstance(block, CollapsedBlock):
+            return CollapsedQuadrature(block, self.rule)
         return ClusterQuadrature(block, self.rule, self.near)
 
 

@@ -1,4 +1,4 @@
-"""A cluster's likelihood with its frailties for several causes integrated out.
+"""A cluster's likelihood with frailties that multiply its hazards, by cause, integrated out.
 
 Given the frailties v = L w, its log is a constant plus the sum over causes of d v - E exp(v), for
 d events and a cumulative hazard of E. That is concave, so Newton's method finds each cluster's
@@ -25,7 +25,7 @@ _PROPOSAL_DF = 10.0
 
 
 @dataclass(frozen=True)
-class CauseClusterBlock:
+class CollapsedBlock:
     rows: CensoredBlock
     frailty: Frailty
 
@@ -33,13 +33,14 @@ class CauseClusterBlock:
         """The constant, d and E with a first axis of causes, and L by (cause, w, 1, draw)."""
         like = pt.zeros((self.rows.units, values[self.frailty.spread].shape[1]))
         by_cause = [
-            collapsed(self.rows, values, [t for t in self.rows.terms if t.cause == cause])
+            collapsed(self.rows, values, [t for t in self.rows.terms if (t.cause or 0) == cause])
             for cause in range(self.frailty.width)
         ]
         constant, events, exposure = (
             pt.stack([like + part for part in parts]) for parts in zip(*by_cause, strict=True)
         )
-        root = [pt.stack([like[:1] + entry for entry in row]) for row in self.frailty.root(values)]
+        power = self.rows.hazard.of_cause(0).hazard_power(values, self.rows.terms[0].rows)
+        root = [pt.stack([like[:1] + power * x for x in row]) for row in self.frailty.root(values)]
         return constant.sum(axis=0), events, exposure, pt.stack(root)
 
     def by_unit(self, values: Values) -> Tensor:
@@ -54,12 +55,12 @@ class CauseClusterBlock:
         return self.by_unit(values).sum(axis=0)
 
 
-def _summaries(block: CauseClusterBlock, values: Values) -> tuple[Tensor, ...]:
+def _summaries(block: CollapsedBlock, values: Values) -> tuple[Tensor, ...]:
     return tuple(simplified(list(block.summaries(values)), values))
 
 
 def _chained(
-    block: CauseClusterBlock, values: Values, by_exposure: Tensor, by_root: Tensor
+    block: CollapsedBlock, values: Values, by_exposure: Tensor, by_root: Tensor
 ) -> tuple[Tensor, ...]:
     constant, _, exposure, root = _summaries(block, values)
     linear = constant.sum() + (by_exposure * exposure).sum() + (by_root * root).sum()
@@ -158,10 +159,10 @@ def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first[:, None] * second).reshape(-1, *second.shape[1:])
 
 
-class CauseQuadrature:
+class CollapsedQuadrature:
     """The NumPy functions of one block."""
 
-    def __init__(self, block: CauseClusterBlock, rule: Rule) -> None:
+    def __init__(self, block: CollapsedBlock, rule: Rule) -> None:
         self._frailty, self._rule = block.frailty, rule
         self._summaries, self._chained = Bound(_summaries, block), Bound(_chained, block)
 
