@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from isolation import new_process, peak_memory
 from zoo import FRAILTIES, MODELS, SHAPES, ZOO
 
 import bayessurv as bsv
 
 LIMIT = 120  # seconds for any one operation
 TIMES = np.array([1.0, 2, 3])
-COLUMNS = ("fit", "ESS", "mle", "predict", "standardize", "loo", "check", "save", "load", "MB")
+COLUMNS = ("fit", "ESS", "mle", "predict", "standardize", "loo", "check", "save", "load")
 # The arguments of each prediction and check. One that means nothing for a model raises.
 PREDICTIONS = {
     **dict.fromkeys(("survival", "hazard", "cumulative_hazard", "density", "incidence"), (TIMES,)),
@@ -35,9 +34,7 @@ def table(rows: int, names: tuple[str, ...] = (*MODELS, *FRAILTIES, *SHAPES)) ->
     yield f"| Model | {' | '.join(COLUMNS)} |"
     yield "|---|" + "--:|" * len(COLUMNS)
     for name in names:
-        with new_process() as process:
-            cells = process.apply(measure, (name, rows))
-        yield f"| {ZOO[name].title} | {' | '.join(cells)} |"
+        yield f"| {ZOO[name].title} | {' | '.join(measure(name, rows))} |"
 
 
 def measure(name: str, rows: int) -> list[str]:
@@ -60,12 +57,7 @@ def measure(name: str, rows: int) -> list[str]:
             {"": partial(bsv.load, path, data)},
         ]
         cells = [*map(_slowest, steps)]
-    return [
-        _shown(seconds),
-        f"{ess:,.0f}" + "*" * bool(fit.warning),
-        *cells,
-        f"{peak_memory():,.0f}",
-    ]
+    return [_shown(seconds), f"{ess:,.0f}" + "*" * bool(fit.warning), *cells]
 
 
 def _predictions(fit: bsv.Fit, data: pd.DataFrame) -> dict[str, Callable[[], Any]]:

@@ -162,7 +162,7 @@ class _Run:
         if not self.likelihood.frailties:
             return self._whole
         marginal = IntegratedLikelihood.of(self.likelihood)
-        return marginal and integrate(self.parameters, marginal)
+        return integrate(self.parameters, marginal) if marginal else None
 
     @cached_property
     def _tuned(self) -> independence.Tuned:

@@ -144,7 +144,7 @@ class Curves(ABC):
         edges = np.concatenate([first, self.breaks])
         edges = np.concatenate([edges, edges[-1:] + self.timeline.scale])
         reached = self.cumulative_hazard(edges)
-        piece = sum((total < target for total in reached[1:-1]), np.zeros(target.shape, int))
+        piece = (reached[1:-1, None] < target).sum(axis=0, dtype=np.int32)
         edges = np.broadcast_to(edges, reached.shape)
         t0, t1, h0, h1 = (
             np.take_along_axis(a, piece + k, 0) for a in (edges, reached) for k in (0, 1)

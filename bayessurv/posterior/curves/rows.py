@@ -109,7 +109,13 @@ class RowCurves(Curves):
 
     def time_at(self, target: np.ndarray) -> np.ndarray:
         closed = self._evaluate("time_at", target)
-        return super().time_at(target) if closed is None else closed
+        if closed is not None:
+            return closed
+        if not self.is_stepwise or (ratios := self._hazard_ratios) is None:
+            return super().time_at(target)
+        scaled = target / ratios  # so that one row's steps serve them all
+        found = self.take(np.array([0])).time_at(scaled.reshape(-1, 1, scaled.shape[-1]))
+        return found.reshape(scaled.shape)
 
     def closed_mean(self) -> np.ndarray | None:
         return self._evaluate("mean", None)
