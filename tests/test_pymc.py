@@ -41,7 +41,7 @@ def test_both_routes_have_one_log_density(name):
 
 
 def test_a_user_extends_the_model_samples_it_and_wraps_the_trace(rossi):
-    # The default baseline is far slower to compile, and the manual's example samples that one.
+    # The default baseline is far slower to compile.
     cox = partial(bsv.Cox, data=rossi, baseline="weibull")
     model = cox(ROSSI)
     with model.build() as built:

@@ -2,13 +2,19 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import bayessurv as bsv
+
+from support import fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text() and page.name != "fitting.md"  # test_pymc.py runs that one
+    if "```python" in page.read_text()
 ]
 
 
@@ -35,3 +41,21 @@ def test_the_manuals_samples_run(page, request, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(samples), names)
     assert "bsv" in names
+
+
+def test_the_commands_that_stand_beside_statas_run():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.integers(2, size=(200, 3)), columns=["d", "z", "seen"])
+    df = df.assign(t=rng.uniform(0.5, 4, 200), x=rng.normal(size=200), start=0.2, id=df.index)
+    df = df.assign(g=df.id % 10, cause=df.d * rng.integers(1, 3, 200))
+    model = bsv.Cox("Surv(t, d) ~ x + z", df)
+    names = {"bsv": bsv, "df": df, "model": model, "fit": fit(model)}
+    page = (ROOT / "docs" / "translations.md").read_text().replace("\\|", "|")
+    commands = re.findall(r"`((?:bsv|fit|model)\.[^`]+)`", page)
+    assert len(commands) > 30
+    assert all(eval(command, names) is not None for command in commands)
+
+
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(r"::: \S*\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    assert set(bsv.__all__) - set(listed) == {"datasets", "priors"}

@@ -35,12 +35,12 @@ def kfold(
 
     It estimates what `fit.loo()` does, by refitting. Every fold keeps the model's cuts, coding and
     priors. One model gives one result, and a list or a dict of them gives a list or a dict.
+    It takes the keywords of `fit_many` too.
 
     Args:
         k: The number of folds.
         cluster: A column whose clusters are left out whole, in place of subjects.
         random_seed: For the folds and the draws. Models of the same outcomes get the same folds.
-        executor, workers, options: As for `fit_many`.
     """
     named = by_name([models] if isinstance(models, Model) else models)
     check_options(options)
