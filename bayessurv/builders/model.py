@@ -15,7 +15,6 @@ from bayessurv.data.sample import Sample
 from bayessurv.errors import FormulaError, IdentificationWarning, warn
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
-from bayessurv.hazards.varying import TimeVarying
 from bayessurv.inference.chains import Settings
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.inference.maximum import Maximum, maximize
@@ -48,7 +47,7 @@ class Model:
     ) -> None:
         self._sample = sample
         encoders = sample.encoder, *sample.encoder.parts.values()
-        if any(encoder.varying for encoder in encoders) and not isinstance(hazard, TimeVarying):
+        if any(encoder.varying for encoder in encoders) and not hazard.takes_tve:
             raise FormulaError(
                 "tve() works in Cox and DiscreteHazard. Here, split follow-up into (start, stop] "
                 "rows, and let the covariate interact with the period."

@@ -8,7 +8,6 @@ import numpy as np
 from bayessurv.data.sample import Sample
 from bayessurv.errors import listing
 from bayessurv.hazards import predictor
-from bayessurv.hazards.cure import CureHazard
 from bayessurv.hazards.levels import LevelBelief
 from bayessurv.posterior.carrying import meanings
 from bayessurv.posterior.specification import Specification
@@ -123,7 +122,7 @@ def _with_belief(
     hazard, own = level
     if hazard is not None and belief.time is not None and belief.time <= hazard.start:
         raise ValueError(f"Survival is one until {hazard.start:g}, so give {belief} a later time.")
-    end = spec.hazard.end if isinstance(spec.hazard, CureHazard) and hazard else None
+    end = spec.hazard.latest_event if hazard else None
     if end is not None and (belief.time or belief.upper) > end:
         raise ValueError(
             f"With this latency, none of the uncured outlast the last event, at {end:g}, but "
@@ -139,8 +138,9 @@ def _with_belief(
 
 
 def _subject(spec: Specification, level: LevelBelief) -> str:
-    is_uncured = level.hazard is not None and isinstance(spec.hazard, CureHazard)
-    text = f"for {'an uncured' if is_uncured else 'a'} subject with average covariates"
+    text = (
+        f"for {spec.hazard.level_subject if level.hazard else 'a subject'} with average covariates"
+    )
     text += " in a typical cluster" * bool(spec.frailties)
     return text + ", if no other cause acted" * bool(spec.hazard.causes)
 

@@ -28,6 +28,8 @@ class Episodes:
 class Form:
     is_timed: ClassVar[bool] = True
     has_entries: ClassVar[bool] = True  # whether a subject's first row says when it entered
+    keeps_subjects: ClassVar[bool] = True  # whether each subject's rows are all there
+    most_leverage: ClassVar[float] = 0.5  # that a robust interval allows a unit
     checks: ClassVar[tuple[str, ...]] = (
         *("kaplan_meier", "residuals", "concordance", "brier", "calibration"),
         "proportional_hazards",

@@ -69,6 +69,7 @@ class Binary(_Untimed):
     """With `tilt`, a row without the event counts that many times as much as one with it."""
 
     checks: ClassVar[tuple[str, ...]] = ("concordance", "brier", "calibration")
+    most_leverage: ClassVar[float] = 1 / 6  # with which weighted rows' intervals cover
 
     tilt: float | None = None
 
@@ -90,6 +91,7 @@ class Subsampled(Form):
 
     checks: ClassVar[tuple[str, ...]] = ()
     has_entries: ClassVar[bool] = False
+    keeps_subjects: ClassVar[bool] = False
 
     rate: float
 

@@ -182,6 +182,14 @@ class CureHazard(Hazard):
     def level(self, sample: Sample, scope: str) -> Level | None:
         return (None, sample.part(CURE)) if scope == CURE else (self.latency, sample)
 
+    @property
+    def level_subject(self) -> str:
+        return "an uncured subject"
+
+    @property
+    def latest_event(self) -> float | None:
+        return self.end
+
     def check_paths(self, rows: Covariates, subjects: Subjects, index: pd.Index) -> None:
         refuse(
             rows.parts[CURE].changes(subjects),

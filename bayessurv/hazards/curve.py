@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -61,6 +61,8 @@ def numbered_stratum(rows: Covariates, baselines: int, xp: Any = np) -> Tensor:
 
 class Hazard(ABC):
     """A regression model for the event time. Subclasses are frozen dataclasses."""
+
+    takes_tve: ClassVar[bool] = False
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -128,6 +130,20 @@ class Hazard(ABC):
     def level(self, sample: Sample, scope: str) -> Level | None:
         """What a belief about the scope's intercept or baseline is of, if it can have one."""
         return None if scope else (self.population, sample)
+
+    @property
+    def level_subject(self) -> str:
+        """Whom a belief about the level is of."""
+        return "a subject"
+
+    @property
+    def latest_event(self) -> float | None:
+        """The time after which no event can come, if there is one."""
+        return None
+
+    def event_shares(self, values: Values) -> tuple[float, np.ndarray] | None:
+        """Of a sample that was drawn on its outcome: the share of events there, and in truth."""
+        return None
 
     def draw(self, formula: Callable[[str], np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """Outcomes that are not times, from the values of the curve's formulas by name."""

@@ -96,6 +96,11 @@ class Logit(Hazard):
         # The average row of an enriched sample is nobody's idea of typical.
         return None if self.enrichment else (None, sample)
 
+    def event_shares(self, values: Values) -> tuple[float, np.ndarray] | None:
+        if self.enrichment is None:
+            return None
+        return self.enrichment.share, np.ravel(self.enrichment.in_population(values))
+
     def draw(self, formula: Callable[[str], np.ndarray], rng: np.random.Generator) -> np.ndarray:
         chance = formula("probability")
         return 1.0 * (rng.random(chance.shape) < chance)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -78,6 +79,8 @@ def _effect(z: Tensor, slopes: tuple[Tensor, ...], piece: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class TimeVarying(Hazard):
+    takes_tve: ClassVar[bool] = True
+
     inner: Hazard
     edges: Tensor
     names: tuple[str, ...]  # of each column's parameter

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from bayessurv.data.untimed import Binary
 from bayessurv.errors import FormulaError
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
@@ -22,7 +21,6 @@ from bayessurv.priors.parameters import Parameter
 _STEP = 0.1  # in posterior sds
 _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
 _MOST_HEAVY = 256  # units whose leverage is measured
-_MOST_WEIGHTED_LEVERAGE = 1 / 6  # for rows with sampling weights, whose intervals then cover
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,12 @@ class Sandwich:
     def of(cls, conditional: CensoredLikelihood) -> "Sandwich":
         sample = conditional.sample
         if not conditional.frailties:
-            most = [_MOST_WEIGHTED_LEVERAGE] * isinstance(sample.layout.form, Binary)
-            return cls(conditional, sample.subject_weights, sample.layout.id or "row", *most)
+            unit, most = sample.layout.id or "row", sample.layout.form.most_leverage
+            return cls(conditional, sample.subject_weights, unit, most)
         if (integrated := IntegratedLikelihood.of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
-                "out. "
-                "Keep a single (1 | g) term whose subjects stay in one cluster, and model the "
+                "out. Keep a single (1 | g) term whose subjects stay in one cluster, and model the "
                 "baseline."
             )
         is_counted = np.bincount(integrated.row_units, sample.weights) > 0

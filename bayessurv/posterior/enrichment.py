@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from bayessurv.data.untimed import Subsampled
 from bayessurv.errors import DataError
-from bayessurv.hazards.rare import Logit
 from bayessurv.posterior.state import Posterior
 
 
@@ -23,15 +21,14 @@ def sampling_strata(posterior: Posterior, frame: pd.DataFrame) -> Strata | None:
     layout, hazard = posterior.spec.layout, posterior.spec.hazard
     if not set(layout.response.columns()) <= set(frame):
         return None
-    if isinstance(layout.form, Subsampled) and _are_fitted(posterior, frame):
+    if not layout.form.keeps_subjects and _are_fitted(posterior, frame):
         raise DataError(
             "The fitted rows hold too many subjects with events to stand for the population. "
             "Pass the population's subjects as over=, without the outcome."
         )
-    if not isinstance(hazard, Logit) or hazard.enrichment is None:
+    if (shares := hazard.event_shares(posterior.values)) is None:
         return None
-    share = hazard.enrichment.share
-    prevalence = np.ravel(hazard.enrichment.in_population(posterior.values))
+    share, prevalence = shares
     outcome = layout.response.arguments["y"]
     is_event = (outcome.evaluate(frame) == 1).to_numpy()
     if _are_fitted(posterior, frame):

@@ -9,10 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import frequencies, keyword_column, require_complete
-from bayessurv.data.repeated import Repeated
 from bayessurv.errors import DataError, listing
 from bayessurv.hazards.curve import Hazard
-from bayessurv.hazards.repeated import RepeatedEvents
 from bayessurv.posterior import forecast
 from bayessurv.posterior.audience import Audience, Options
 from bayessurv.posterior.clock import CONSTANT, Clock, Times
@@ -222,8 +220,7 @@ class Prediction:
     @_if_offered
     def expected_count(self, times: Times | None = None) -> Estimate:
         """The mean count. Of repeated events, it is by each time, or between `given` and it."""
-        form, hazard = self._posterior.spec.layout.form, self._hazard
-        if not (isinstance(form, Repeated) and isinstance(hazard, RepeatedEvents)):
+        if not self._posterior.spec.layout.form.is_timed:
             if times is not None:
                 raise ValueError(
                     "A count is over each row's exposure. Set that, and give no times."
@@ -231,12 +228,8 @@ class Prediction:
             return self._untimed("expected count", "mean")
         if times is None:
             raise ValueError("Give the times by which to count the events.")
-        if form.marginals and (self._options.given, self._options.event) != (None, None):
-            raise ValueError(
-                "This model takes each event's time apart, so it cannot count on from given= or "
-                'event=. Use the counting clock, with risk_set="unrestricted" or "restricted".'
-            )
-        return self._ahead("expected count", times, counter(form, hazard.baselines))
+        is_fresh = (self._options.given, self._options.event) == (None, None)
+        return self._ahead("expected count", times, counter(self._posterior.spec, is_fresh))
 
     @property
     def _hazard(self) -> Hazard:

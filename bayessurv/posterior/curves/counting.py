@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy import fft
@@ -10,6 +11,7 @@ from bayessurv.data.repeated import Repeated
 from bayessurv.errors import DataError
 from bayessurv.posterior.curves.grids import Grid, extrapolate, mean_survival
 from bayessurv.posterior.curves.rows import PathCurves, RowCurves
+from bayessurv.posterior.specification import Specification
 
 type _Curves = RowCurves | PathCurves
 type Counter = Callable[[_Curves, np.ndarray, np.ndarray], np.ndarray]
@@ -19,10 +21,16 @@ _STEPWISE_CELLS = 2 ** np.append(np.arange(-7, -2, 1.0), np.arange(-2, 30, 1 / 3
 _WRAPPED = 1e-7  # the share of a sum that comes round again in a circular convolution
 
 
-def counter(form: Repeated, baselines: int) -> Counter:
-    if form.marginals:
-        return partial(_marginal, form.marginals)
-    return partial(_renewals if form.is_gap else _markov, baselines)
+def counter(spec: Specification, is_from_start: bool) -> Counter:
+    form = cast(Repeated, spec.layout.form)
+    if not form.marginals:
+        return partial(_renewals if form.is_gap else _markov, spec.hazard.baselines)
+    if not is_from_start:
+        raise ValueError(
+            "This model takes each event's time apart, so it cannot count on from given= or "
+            'event=. Use the counting clock, with risk_set="unrestricted" or "restricted".'
+        )
+    return partial(_marginal, form.marginals)
 
 
 def _marginal(events: int, curves: _Curves, begin: np.ndarray, ends: np.ndarray) -> np.ndarray:
