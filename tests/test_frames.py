@@ -279,8 +279,8 @@ def test_a_saved_fit_keeps_its_unit_for_given_and_for_the_times_asked(tmp_path):
             fit.predict(rows.assign(waited=np.array([28, 17, 6]) / 7), given=g)
             for g in (given, same)
         )
-        assert_allclose(*(numbers(one.rmst(pd.Timedelta(weeks=5))) for one in both))
-    assert_frame_equal(fit.check.brier(pd.Timedelta(days=14), DATED), fit.check.brier(2))
+        assert_allclose(*(numbers(one.rmst(dt.timedelta(weeks=5))) for one in both))
+    assert_frame_equal(fit.check.brier(np.timedelta64(14, "D"), DATED), fit.check.brier(2))
 
 
 def test_a_dated_path_predicts_as_a_numbered_one():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import numbers
@@ -11,14 +12,15 @@ from bayessurv.data.text import holds_text
 from bayessurv.errors import DataError, check_choice
 
 _DAY = 86_400
+_YEAR = int(365.25 * _DAY)
 _SECONDS = {
     "seconds": 1,
     "minutes": 60,
     "hours": 3600,
     "days": _DAY,
     "weeks": 7 * _DAY,
-    "months": 365.25 * _DAY / 12,
-    "years": 365.25 * _DAY,
+    "months": _YEAR // 12,
+    "years": _YEAR,
 }
 # pandas's own abbreviations. "M" and "m" are left out, as each is taken for the other.
 _SHORT = {"s": "seconds", "min": "minutes", "h": "hours", "D": "days", "W": "weeks", "Y": "years"}
@@ -62,7 +64,7 @@ class Timing:
                 f"{column.name!r} holds dates or durations. Say what elapsed time is counted in, "
                 'by giving time_unit="days", for example, along with the formula.'
             )
-        return column / pd.Timedelta(seconds=_SECONDS[self.unit])
+        return column / np.timedelta64(_SECONDS[self.unit], "s")
 
 
 def time_column(expression: Expression, frame: pd.DataFrame) -> pd.Series:
