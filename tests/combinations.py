@@ -180,10 +180,13 @@ class Case:
         return data
 
     def split(self, data):
-        """Each row with a stretch of event-free time cut off into a row of its own."""
+        """Some rows with a stretch of event-free time cut off into a row of its own.
+
+        Splitting them all would hide a mean that is taken over rows, and not over subjects.
+        """
         free = data.lower if INTERVAL in self.features else data.stop
         share = np.random.default_rng(self.seed).uniform(0.2, 0.8, len(data))
-        cut = data.start + share * (free - data.start)
+        cut = (data.start + share * (free - data.start)).where(share < 0.55)
         if self.builder is bsv.Selection:
             cut = cut.where(data.seen)
         early = data.assign(stop=cut, lower=cut, upper=np.nan, event=False, cause=0)[cut.notna()]
