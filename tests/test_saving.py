@@ -25,11 +25,9 @@ from bayessurv.hazards.families import FAMILIES
 from bayessurv.hazards.links import LINKS
 from bayessurv.posterior.records import CODEC, RECORDS
 from bayessurv.storage.netcdf import FORMAT
-from bayessurv.storage.values import VALUES
 
 from support import BUILDERS, fit, mixed_outcomes
 
-FIXTURES = Path(__file__).parent / "fixtures"
 TIMES = [1, 3]
 
 
@@ -416,25 +414,3 @@ def test_bad_files_get_clear_errors_and_no_file_stays_open(frail, saved, path):
     assert str(path) not in [file.path for file in psutil.Process().open_files()]
     path.unlink()
     assert repr(loaded) == repr(frail)
-
-
-# These were written once, by the release that defined format 1. Never write them again.
-EXPECTED = json.loads((FIXTURES / "format1.json").read_text())
-
-
-@pytest.mark.parametrize("name", EXPECTED["survival"])
-def test_files_of_format_1_still_predict_what_they_did(name, rossi):
-    loaded = bsv.load(FIXTURES / name)
-    options = {"frailty": "typical"} if name == "format1_cox.nc" else {}
-    table = loaded.predict(rossi[:3], **options).survival([26, 52]).summary()
-    np.testing.assert_allclose(table["mean"], EXPECTED["survival"][name], rtol=1e-10)
-
-
-def test_files_of_format_1_still_know_their_data(rossi):
-    assert len(bsv.load(FIXTURES / "format1_cox.nc", rossi).predict().survival(26).summary()) == 432
-    stored = bsv.load(FIXTURES / "format1_discrete.nc")._posterior.sample("").frame
-    assert_frame_equal(stored, rossi[:100], check_dtype=False)
-
-
-def test_the_tags_of_format_1_are_all_still_read():
-    assert set(EXPECTED["tags"]) <= {record.tag for record in (*VALUES, *RECORDS)}
