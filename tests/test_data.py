@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayessurv as bsv
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 
 
 @pytest.mark.parametrize("name", ["ph.ecog", "año", "年齢", "उम्र", "class", "µ", "center", "_n61_"])

@@ -16,6 +16,7 @@ from bayessurv.inference.chains import Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.inference.proposal import Proposal
+from bayessurv.inference.whitening import whiten
 
 from support import density, fit
 
@@ -94,7 +95,7 @@ def test_a_proposal_follows_the_funnels_of_two_walks():
     data = simulated(6000).assign(cause=lambda d: d.event * (1 + d.index % 2))
     model = bsv.CompetingRisks("Surv(time, cause) ~ x", data)
     target, rng = LogDensity(model._spec.parameters, model._likelihood), np.random.default_rng(0)
-    whitening = sampling.whiten(target)
+    whitening = whiten(target)
     proposal = independence.tune(target, whitening, rng).proposal
     _, plain = independence.propose(target, whitening, Proposal.standard(target.size), 3000, rng)
     _, mixed = independence.propose(target, whitening, proposal, 3000, rng)

@@ -13,7 +13,7 @@ from bayessurv.graphs.bivariate import log_conditional_cdf, normal_score
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.peaks import Straddling, straddle
-from bayessurv.inference.sampling import whiten
+from bayessurv.inference.whitening import whiten
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
 
 from support import (

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from bayessurv.builders.choices import time_family, time_regression
 from bayessurv.builders.model import Model
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 from bayessurv.errors import FormulaError
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import frailties_of

@@ -10,9 +10,10 @@ from bayessurv.data.causes import Causes
 from bayessurv.data.columns import require_columns
 from bayessurv.data.edges import Cuts
 from bayessurv.data.forms import ByCause, require_surv
-from bayessurv.data.formula import Parsed, RightSide, parse_formula
+from bayessurv.data.formula import parse_formula
 from bayessurv.data.frames import Frame, as_frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
+from bayessurv.data.sides import Parsed, RightSide
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.hazards.cause_frailty import cause_frailties
 from bayessurv.hazards.causes import CompetingHazards, cause_sample, require_events

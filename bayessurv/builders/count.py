@@ -6,9 +6,10 @@ from dataclasses import replace
 from bayessurv.builders.model import Model
 from bayessurv.data.columns import keyword_column
 from bayessurv.data.expressions import Expression
-from bayessurv.data.formula import RightSide, parse_formula, parse_right_side, with_part
+from bayessurv.data.formula import parse_formula, parse_right_side, with_part
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
+from bayessurv.data.sides import RightSide
 from bayessurv.data.untimed import Counted
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.counts import ZERO, Counts

@@ -6,7 +6,7 @@ from bayessurv.builders.choices import Baseline
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import frailties_of
 from bayessurv.hazards.varying import TimeVarying

@@ -7,7 +7,7 @@ from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import parse_right_side, with_part
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.cure import CURE, KINDS, CureHazard, until_last_event
 from bayessurv.hazards.families import acting_on

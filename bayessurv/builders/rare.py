@@ -9,7 +9,7 @@ from typing import Any
 from bayessurv.builders.model import Model
 from bayessurv.builders.resolving import as_mapping
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 from bayessurv.data.untimed import Binary
 from bayessurv.errors import DataError, check_choice
 from bayessurv.hazards.frailty import frailties_of

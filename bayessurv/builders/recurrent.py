@@ -13,8 +13,9 @@ from bayessurv.data.forms import require_surv
 from bayessurv.data.formula import parse_formula
 from bayessurv.data.frames import Frame
 from bayessurv.data.groups import is_nested
+from bayessurv.data.reading import read_sample
 from bayessurv.data.repeated import Repeated, past_events
-from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.sample import Sample
 from bayessurv.errors import DataError, FormulaError, check_choice
 from bayessurv.hazards.family import Family
 from bayessurv.hazards.frailty import frailties_of

@@ -8,11 +8,12 @@ from bayessurv.builders.choices import time_family
 from bayessurv.builders.model import Model
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.expressions import Expression
-from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of, without_grouping
+from bayessurv.data.formula import parse_formula, sides_of, without_grouping
 from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
-from bayessurv.data.sample import read_sample
+from bayessurv.data.reading import read_sample
 from bayessurv.data.selected import Selected, is_selected
+from bayessurv.data.sides import Response, RightSide
 from bayessurv.errors import FormulaError
 from bayessurv.hazards.accelerated import AcceleratedTime
 from bayessurv.hazards.family import Family

@@ -11,8 +11,8 @@ from bayessurv.data import limits
 from bayessurv.data.columns import Grouping, numbers, require_complete
 from bayessurv.data.design import Design, design_columns, refuse_redundant
 from bayessurv.data.expressions import Expression
-from bayessurv.data.formula import RightSide
 from bayessurv.data.groups import Clusters, Membership
+from bayessurv.data.sides import RightSide
 from bayessurv.data.smooths import Smooth, Varying
 from bayessurv.data.subjects import Subjects
 from bayessurv.graphs import Tensor, map_numbers

@@ -10,11 +10,13 @@ import pandas as pd
 from bayessurv.data.columns import keyword_column, numbers, refuse, require_columns
 from bayessurv.data.edges import Cuts
 from bayessurv.data.forms import Form
-from bayessurv.data.formula import Response, parse_formula
+from bayessurv.data.formula import parse_formula
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome, event_indicator
 from bayessurv.data.periods import Periods
-from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.reading import read_sample
+from bayessurv.data.sample import Sample
+from bayessurv.data.sides import Response
 from bayessurv.data.storage_types import plain
 from bayessurv.data.untimed import Subsampled
 from bayessurv.errors import DataError, FormulaError, check_choice

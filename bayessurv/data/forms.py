@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.causes import Causes
-from bayessurv.data.formula import Response
 from bayessurv.data.outcome import Outcome, outcome_columns, read_outcome, surv_outcome
+from bayessurv.data.sides import Response
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import FormulaError
 

@@ -2,106 +2,23 @@
 
 import ast
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import formulaic
 
 from bayessurv.data import limits
 from bayessurv.data.expressions import Expression, mask, names_in, parse, unmask
+from bayessurv.data.sides import GroupTerm, Parsed, Response, RightSide
 from bayessurv.data.sizes import require_few_terms
-from bayessurv.data.timing import Timing
+from bayessurv.data.special_terms import (
+    SPECIAL_TERMS,
+)
 from bayessurv.errors import FormulaError
 
 _SIGNATURES = {
     "Surv": {1: ("time",), 2: ("time", "event"), 3: ("start", "stop", "event")},
     "Interval": {2: ("lower", "upper"), 3: ("lower", "upper", "entry")},
 }
-
-
-@dataclass(frozen=True)
-class Response:
-    """The left side: `Surv`, `Interval` or a plain `y`, with its arguments by role."""
-
-    kind: str
-    arguments: dict[str, Expression]
-    timing: Timing | None = None  # None in files of format 1, whose times were read as stored
-
-    def timed(self, time_unit: str | None, id: str | None) -> "Response":
-        return replace(self, timing=Timing.of(time_unit, id))
-
-    @property
-    def start(self) -> Expression | None:
-        return self.arguments.get("start") or self.arguments.get("entry")
-
-    @property
-    def time_unit(self) -> str | None:
-        return self.timing.unit if self.timing else None
-
-    @property
-    def time_label(self) -> str:
-        """For an axis."""
-        return self.time_unit or self.time_name
-
-    @property
-    def time_name(self) -> str:
-        """The exit time of a `Surv`, as the user wrote it."""
-        return str(self.arguments.get("time") or self.arguments["stop"])
-
-    def columns(self, *roles: str) -> list[str]:
-        chosen = [value for role, value in self.arguments.items() if not roles or role in roles]
-        return [column for expression in chosen for column in expression.columns]
-
-
-@dataclass(frozen=True)
-class GroupTerm:
-    """`(1 + x | g)`."""
-
-    by: tuple[Expression, ...]
-    intercept: bool
-    terms: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class SmoothTerm:
-    """`s(x, k=12)`."""
-
-    expression: Expression
-    size: int
-
-
-@dataclass(frozen=True)
-class VaryingTerm:
-    """`tve(x)`, `tve(x, "log")` or `tve(x, [26, 52])`."""
-
-    term: str  # masked, for formulaic
-    form: str
-    steps: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class RightSide:
-    terms: tuple[str, ...]  # masked, for formulaic
-    strata: tuple[Expression, ...]
-    offsets: tuple[Expression, ...]
-    groups: tuple[GroupTerm, ...] = ()
-    smooths: tuple[SmoothTerm, ...] = ()
-    varying: tuple[VaryingTerm, ...] = ()
-
-    @property
-    def curved(self) -> list[str]:
-        """The terms whose constant slope is part of a curve."""
-        smooth = (f"{{{term.expression.masked}}}" for term in self.smooths)
-        return [*smooth, *(term.term for term in self.varying)]
-
-    @property
-    def implied(self) -> tuple[str, ...]:
-        """Those of them that are also in an interaction."""
-        return tuple(own for own in self.curved if any(own in term for term in self.terms))
-
-
-type Parsed = tuple[Response, RightSide]
 
 
 def parse_formula(formula: str) -> Parsed:
@@ -191,7 +108,7 @@ def _response(text: str) -> Response:
 
 def _right_side(text: str) -> RightSide:
     terms: list[str] = []
-    special: dict[str, list[Any]] = {name: [] for name in _SPECIAL}
+    special: dict[str, list[Any]] = {name: [] for name in SPECIAL_TERMS}
     text, groups = _without_groups(text)
     parsed = _formulaic_terms(text)
     if ["1"] not in parsed:
@@ -207,7 +124,7 @@ def _right_side(text: str) -> RightSide:
                 raise FormulaError(
                     f"{name}() cannot be in an interaction. Write it on its own: {name}(x) + z."
                 )
-            special[name] += _SPECIAL[name](calls[0])
+            special[name] += SPECIAL_TERMS[name](calls[0])
         elif factors != ["1"]:
             if not all(names_in(node, stateful=True) for node in nodes):
                 raise FormulaError(f"The term {unmask(':'.join(factors))!r} names no column.")
@@ -218,63 +135,6 @@ def _right_side(text: str) -> RightSide:
         raise FormulaError(f"{repeated[0]!r} is in more than one s() or tve() term. Keep one.")
     plain = tuple(term for term in terms if term not in curved)
     return RightSide(plain, strata, offsets, groups, smooths, varying)
-
-
-def _columns(call: ast.Call) -> list[Expression]:
-    if call.keywords or not call.args:
-        raise FormulaError(f"{ast.unparse(call.func)}() takes columns, and no keywords.")
-    return [Expression.from_node(node) for node in call.args]
-
-
-def _smooth(call: ast.Call) -> list[SmoothTerm]:
-    size = _option(call, ("k",), 12)
-    if not (_has_covariate(call) and isinstance(size, int) and 3 <= size <= 100):
-        raise FormulaError(
-            "Write s(x) for one column, or s(x, k=20) with from 3 to 100 parameters."
-        )
-    return [SmoothTerm(Expression.from_node(call.args[0]), size)]
-
-
-def _varying(call: ast.Call) -> list[VaryingTerm]:
-    option = _option(call, ("form", "steps"), "smooth")
-    steps = list(option) if isinstance(option, list | tuple) else [option]
-    if _has_covariate(call):
-        term = f"{{{ast.unparse(call.args[0])}}}"
-        if option in ("smooth", "log"):
-            return [VaryingTerm(term, option, ())]
-        are_times = all(type(step) in (int, float) and step > 0 for step in steps)
-        if steps and are_times and steps == sorted(set(steps)):
-            return [VaryingTerm(term, "steps", tuple(map(float, steps)))]
-    raise FormulaError(
-        'Write tve(x) for a smooth curve, tve(x, "log") for b1 + b2 log t, or tve(x, [26, 52]) for '
-        "steps at increasing times."
-    )
-
-
-def _has_covariate(call: ast.Call) -> bool:
-    inner = [node for given in call.args[:1] for node in ast.walk(given)]
-    if any(isinstance(n, ast.Call) and ast.unparse(n.func) in _SPECIAL for n in inner):
-        return False
-    return bool(inner and names_in(inner[0], stateful=True))
-
-
-def _option(call: ast.Call, keywords: tuple[str, ...], default: object) -> Any:
-    """The one constant that may follow a term's column, or None if it is anything else."""
-    given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
-    if len(given) > 1 or any(keyword.arg not in keywords for keyword in call.keywords):
-        return None
-    try:
-        return ast.literal_eval(given[0]) if given else default
-    except (ValueError, TypeError):
-        return None
-
-
-_SPECIAL: dict[str, Callable[[ast.Call], list[Any]]] = {
-    "strata": _columns,
-    "offset": _columns,
-    "s": _smooth,
-    "tve": _varying,
-}
 
 
 def _without_groups(text: str) -> tuple[str, tuple[GroupTerm, ...]]:

@@ -8,7 +8,7 @@ import pandas as pd
 from bayessurv.data import limits
 from bayessurv.data.columns import Grouping
 from bayessurv.data.design import Design, refuse_redundant
-from bayessurv.data.formula import GroupTerm
+from bayessurv.data.sides import GroupTerm
 from bayessurv.errors import DataError
 from bayessurv.graphs import Tensor
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import numbers, refuse
-from bayessurv.data.formula import Response
+from bayessurv.data.sides import Response
 from bayessurv.data.timing import Timing, time_column
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.graphs import map_numbers
@@ -46,6 +46,13 @@ class Outcome:
     def midpoint(self) -> np.ndarray:
         """The exit time, or the middle of a censoring interval."""
         return (np.maximum(self.lower, self.entry) + self.exit) / 2
+
+    @property
+    def summands(self) -> list[np.ndarray]:
+        """Numbers whose sums tell outcomes apart, however follow-up is split into rows."""
+        lower, upper = np.maximum(self.lower, self.entry), self.exit * self.is_event
+        found = [lower - self.entry, lower**2 - self.entry**2, upper, upper**2]
+        return [*found, self.is_event, self.is_exact, *([] if self.mark is None else [self.mark])]
 
     def take(self, rows: np.ndarray) -> "Outcome":
         return map_numbers(lambda array: array[rows], self)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.forms import Episodes, Form
-from bayessurv.data.formula import Response
 from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.runs import expand_runs
+from bayessurv.data.sides import Response
 from bayessurv.data.subjects import Subjects
 
 _OVERLAP = "Each row covers its own (start, stop], so correct those times or drop the duplicates."

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from bayessurv.data.discrete import PersonPeriods
-from bayessurv.data.sample import Layout, Records, read_records
+from bayessurv.data.reading import Records, read_records
+from bayessurv.data.sample import Layout
 
 
 def reread(layout: Layout, data: pd.DataFrame, columns: Sequence[str], missing: str) -> Records:

@@ -9,8 +9,8 @@ import pandas as pd
 from bayessurv.data.columns import refuse
 from bayessurv.data.expressions import Expression
 from bayessurv.data.forms import Episodes, Form
-from bayessurv.data.formula import Response
 from bayessurv.data.outcome import Outcome, read_outcome
+from bayessurv.data.sides import Response
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, listing
 

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline
 from bayessurv.data.columns import numbers
 from bayessurv.data.design import Design
 from bayessurv.data.expressions import Expression, storable
-from bayessurv.data.formula import SmoothTerm, VaryingTerm
+from bayessurv.data.sides import SmoothTerm, VaryingTerm
 from bayessurv.errors import DataError
 
 _DEGREE = 2  # of the slope, so the curve is cubic

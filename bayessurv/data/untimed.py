@@ -11,8 +11,8 @@ import pandas as pd
 
 from bayessurv.data.columns import numbers, refuse
 from bayessurv.data.forms import Form
-from bayessurv.data.formula import Response
 from bayessurv.data.outcome import Outcome, event_indicator
+from bayessurv.data.sides import Response
 from bayessurv.data.storage_types import plain
 from bayessurv.errors import FormulaError
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from bayessurv.data.causes import Causes
 from bayessurv.data.forms import ByCause
-from bayessurv.data.formula import Response
 from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
+from bayessurv.data.sides import Response
 from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.incidence import Incidence, cumulative_incidence, uncertainty

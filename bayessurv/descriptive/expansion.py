@@ -10,7 +10,8 @@ from bayessurv.data.discrete import FRACTION
 from bayessurv.data.edges import Cuts
 from bayessurv.data.frames import Frame
 from bayessurv.data.periods import Periods
-from bayessurv.descriptive.follow_up import read_follow_up, read_formula, same_as_next
+from bayessurv.data.runs import same_as_next
+from bayessurv.descriptive.follow_up import read_follow_up, read_formula
 from bayessurv.errors import DataError, check_choice
 
 

@@ -8,11 +8,13 @@ import pandas as pd
 
 from bayessurv.data.covariates import Encoder
 from bayessurv.data.edges import Cuts
-from bayessurv.data.formula import Response, RightSide, parse_formula, sides_of
+from bayessurv.data.formula import parse_formula, sides_of
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome, read_outcome
 from bayessurv.data.periods import Periods
-from bayessurv.data.sample import read_records, refuse_ambiguous
+from bayessurv.data.reading import read_records, refuse_ambiguous
+from bayessurv.data.runs import unbroken_spells
+from bayessurv.data.sides import Response, RightSide
 from bayessurv.errors import DataError, FormulaError
 
 
@@ -42,22 +44,14 @@ class FollowUp:
         The end of a row that the next one takes up is no censoring.
         """
         entry, exit = self.outcome.entry, self.outcome.exit
-        goes_on = same_as_next(self.subject, self.weights, *keys)
-        goes_on &= np.isclose(np.roll(entry, -1), exit, rtol=1e-12, atol=0)
-        ends = np.flatnonzero(~goes_on)
-        spells, starts = self.take(ends), np.append(0, ends[:-1] + 1)
+        starts, ends = unbroken_spells(entry, exit, self.subject, self.weights, *keys)
+        spells = self.take(ends)
         return replace(spells, outcome=replace(spells.outcome, entry=entry[starts])), ends
 
     def periods(self, cuts: Cuts, closed: str, name: str) -> Periods:
         if cuts is None:
             return Periods.from_whole_times(self.outcome, self.frame.index, name)
         return Periods.from_cuts(cuts, closed)
-
-
-def same_as_next(*keys: np.ndarray) -> np.ndarray:
-    same = np.zeros(len(keys[0]), bool)
-    same[:-1] = np.all([key[:-1] == key[1:] for key in keys], axis=0)
-    return same
 
 
 def read_formula(

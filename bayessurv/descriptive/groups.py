@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayessurv.data.columns import Grouping
 from bayessurv.data.expressions import Expression, parse
-from bayessurv.data.formula import RightSide
+from bayessurv.data.sides import RightSide
 from bayessurv.errors import DataError, FormulaError
 
 

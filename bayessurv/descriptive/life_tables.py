@@ -9,16 +9,16 @@ from scipy.optimize import brentq
 from bayessurv.data import limits
 from bayessurv.data.discrete import PersonPeriods
 from bayessurv.data.edges import Cuts
-from bayessurv.data.formula import Response, RightSide
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
+from bayessurv.data.runs import same_as_next
+from bayessurv.data.sides import Response, RightSide
 from bayessurv.descriptive.expansion import period_numbers
 from bayessurv.descriptive.follow_up import (
     FollowUp,
     read_follow_up,
     read_formula,
-    same_as_next,
 )
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.product_limit import greenwood

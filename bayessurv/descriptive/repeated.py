@@ -9,8 +9,9 @@ import pandas as pd
 from bayessurv.data.columns import keyword_column, refuse
 from bayessurv.data.frames import Frame
 from bayessurv.data.outcome import Outcome
+from bayessurv.data.runs import same_as_next
 from bayessurv.data.subjects import Subjects
-from bayessurv.descriptive.follow_up import FollowUp, read_follow_up, read_formula, same_as_next
+from bayessurv.descriptive.follow_up import FollowUp, read_follow_up, read_formula
 from bayessurv.descriptive.groups import Groups, group_terms, members
 from bayessurv.descriptive.product_limit import critical_value, number_at_risk
 from bayessurv.descriptive.step_tables import StepTable, Times

@@ -7,7 +7,7 @@ from bayessurv.errors import warn
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.inference import independence
 from bayessurv.inference.density import LogDensity
-from bayessurv.inference.sampling import integrate, whiten
+from bayessurv.inference.whitening import integrate, whiten
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
 from bayessurv.priors.parameters import Parameter

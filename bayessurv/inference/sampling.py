@@ -7,14 +7,15 @@ from functools import cached_property, partial
 import numpy as np
 from tqdm import tqdm
 
-from bayessurv.errors import DataError, check_choice, listing
+from bayessurv.errors import check_choice, listing
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
-from bayessurv.inference import explicit, hamiltonian, independence, mode, nuts
+from bayessurv.inference import explicit, hamiltonian, independence, nuts
 from bayessurv.inference.chains import Chains, Settings
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics
-from bayessurv.inference.peaks import Straddling, find_peaks, straddle
+from bayessurv.inference.peaks import Straddling
+from bayessurv.inference.whitening import QUADRATURE_ERROR, integrate, whiten
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
 from bayessurv.priors.parameters import Parameter
@@ -22,8 +23,6 @@ from bayessurv.priors.parameters import Parameter
 # In a run's record: what is wrong with the draws, where the usual diagnostics cannot tell.
 FAULT = "fault"
 SAMPLERS = ("auto", "hmc", "nuts")
-# How far quadrature may move the log density of one part of the posterior against another.
-_QUADRATURE_ERROR = 0.02
 _CHEAP_QUADRATURE = 1000  # cells per log density
 _PASSES = 2.5  # that quadrature makes over its cells, to place the nodes and then to use them
 
@@ -141,7 +140,7 @@ class _Run:
             if not isinstance(density.likelihood, IntegratedLikelihood):
                 return draws
             chains.record["frailty"] = "integrated out"
-            finer = density.likelihood.accurate_at(extremes(draws.values), 2 * _QUADRATURE_ERROR)
+            finer = density.likelihood.accurate_at(extremes(draws.values), 2 * QUADRATURE_ERROR)
             if finer is density.likelihood:
                 return draws
             self._marginal = (LogDensity(self.parameters, finer), whitening) if finer else None
@@ -176,41 +175,6 @@ def _only_lacks_draws(diagnostics: Diagnostics, settings: Settings) -> bool:
         return True
     mixes = (diagnostics.table["ess_bulk"] > settings.chains * settings.draws / 2).all()
     return bool(mixes) and not diagnostics.divergences
-
-
-def integrate(
-    parameters: tuple[Parameter, ...], marginal: IntegratedLikelihood
-) -> tuple[LogDensity, Whitening] | None:
-    """The density by the cheapest rule that is accurate well out along each axis, if any is."""
-    density = LogDensity(parameters, marginal.roughly())
-    whitening = _at_peak(density)
-    reach = 3.5 * np.eye(density.size)[:, -8:]  # the last axes move the frailty's sd
-    values, _ = density.constrain(whitening.position(np.hstack([reach, -reach])))
-    near, _ = density.constrain(whitening.centre[:, None])
-    accurate = replace(marginal, near=near).accurate_at(values, _QUADRATURE_ERROR)
-    if accurate is None:
-        return None
-    return (density := LogDensity(parameters, accurate)), _in_bulk(density, whitening)
-
-
-def whiten(density: LogDensity) -> Whitening:
-    return _in_bulk(density, _at_peak(density))
-
-
-def _at_peak(density: LogDensity) -> Whitening:
-    peaks = find_peaks(density, tolerance=0.01)
-    if not np.isfinite(peaks[0].log_density):
-        raise DataError(
-            "The data are impossible at the centre of the priors. "
-            "Check the units of any offset, and of any prior that you gave."
-        )
-    return straddle(peaks)
-
-
-def _in_bulk(density: LogDensity, whitening: Whitening) -> Whitening:
-    if isinstance(whitening, Straddling):
-        return whitening
-    return mode.toward_bulk(density, mode.toward_bulk(density, whitening))
 
 
 def diagnosed(density: LogDensity, whitening: Whitening, chains: Chains) -> Draws:

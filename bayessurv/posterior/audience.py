@@ -13,9 +13,9 @@ from bayessurv.data.columns import keyword_column, refuse, require_complete
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.discrete import period_spans
 from bayessurv.data.expressions import Expression
-from bayessurv.data.formula import Response
 from bayessurv.data.outcome import spells, times
 from bayessurv.data.sample import Layout
+from bayessurv.data.sides import Response
 from bayessurv.data.storage_types import plain
 from bayessurv.data.subjects import Subjects
 from bayessurv.data.timing import Timing, time_column

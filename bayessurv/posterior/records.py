@@ -13,12 +13,12 @@ from bayessurv.data.covariates import Encoder
 from bayessurv.data.design import Design
 from bayessurv.data.expressions import Expression, names_in, parse
 from bayessurv.data.forms import ByCause, Form
-from bayessurv.data.formula import Response
 from bayessurv.data.groups import Clusters
 from bayessurv.data.periods import Periods
 from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.data.selected import Selected
+from bayessurv.data.sides import Response
 from bayessurv.data.smooths import Smooth, Varying
 from bayessurv.data.timing import Timing
 from bayessurv.data.untimed import Binary, Counted, Subsampled

@@ -67,11 +67,7 @@ def units_of(likelihood: CensoredLikelihood, cluster: str | None) -> Units:
         codes, levels = pd.factorize(frame[cluster])
         labels, copies = pd.Index(levels, name=cluster), np.bincount(codes, weights) > 0
     outcome = map_numbers(periods.elapsed, sample.outcome) if periods else sample.outcome
-    # These sums are the same however a subject's follow-up is split into rows.
-    lower, upper = np.maximum(outcome.lower, outcome.entry), outcome.exit * outcome.is_event
-    terms = [lower - outcome.entry, lower**2 - outcome.entry**2, upper, upper**2]
-    terms += [outcome.is_event, outcome.is_exact, sample.outcome.mark]
-    sums = [np.bincount(codes, weights * term) for term in terms if term is not None]
+    sums = [np.bincount(codes, weights * terms) for terms in outcome.summands]
     copies = copies.astype(np.int64)
     outcomes = np.repeat(sums, copies, axis=1)
     form, name = sample.layout.form, "subject" if cluster is None else "cluster"

@@ -9,8 +9,8 @@ import xarray as xr
 
 from bayessurv.data.columns import Grouping
 from bayessurv.data.frames import Frame, as_frame
+from bayessurv.data.reading import Records
 from bayessurv.data.rereading import reread
-from bayessurv.data.sample import Records
 from bayessurv.errors import DataError
 from bayessurv.likelihoods.partial import likelihood_of
 from bayessurv.posterior.fit import Fit

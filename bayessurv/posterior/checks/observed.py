@@ -15,8 +15,10 @@ from bayessurv.data.covariates import Covariates
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
+from bayessurv.data.reading import Records
 from bayessurv.data.rereading import reread
-from bayessurv.data.sample import Layout, Records
+from bayessurv.data.runs import unbroken_spells
+from bayessurv.data.sample import Layout
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, check_choice
 from bayessurv.posterior.audience import Options, from_covariates
@@ -108,9 +110,8 @@ class Observed:
         weights = self.subjects.weights(self.weights, self.frame.index)
         order = np.lexsort((outcome.exit, outcome.entry, codes))
         order = order[self.is_followed[order]]
-        is_joined = np.isclose(outcome.entry[order[1:]], outcome.exit[order[:-1]], 1e-12, 0)
-        is_break = (np.diff(codes[order]) != 0) | ~is_joined
-        first, last = order[np.append(True, is_break)], order[np.append(is_break, True)]
+        ends = unbroken_spells(outcome.entry[order], outcome.exit[order], codes[order])
+        first, last = (order[rows] for rows in ends)
         lower = np.where(first == last, outcome.lower[last], self._lower[last])
         joined = replace(outcome.take(last), entry=outcome.entry[first], lower=lower)
         return Spells(codes[first], joined, weights[codes[first]])

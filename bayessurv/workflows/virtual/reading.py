@@ -4,9 +4,11 @@ import numpy as np
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.design import refuse_redundant
-from bayessurv.data.formula import RightSide, parse_formula
+from bayessurv.data.formula import parse_formula
 from bayessurv.data.frames import Frame
-from bayessurv.data.sample import Sample, read_sample
+from bayessurv.data.reading import read_sample
+from bayessurv.data.sample import Sample
+from bayessurv.data.sides import RightSide
 from bayessurv.errors import DataError, FormulaError, listing
 from bayessurv.workflows.virtual.units import Units
 
