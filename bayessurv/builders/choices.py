@@ -40,11 +40,18 @@ class Baseline:
         if cuts is not None and (isinstance(baseline, Family) or baseline not in FLEXIBLE):
             raise ValueError(f"The {choice} has no cuts. Leave out cuts=.")
         if ties != "efron" and baseline != "partial":
-            raise ValueError(f'The {choice} takes times as exact. ties= is for baseline="partial".')
+            raise ValueError(
+                f'The {choice} has no choice of ties. ties= is for baseline="partial".'
+            )
         return choice
 
     def __str__(self) -> str:
         return f"{self.choice.name if isinstance(self.choice, Family) else self.choice} baseline"
+
+    def reading(self, sample: Sample) -> Sample:
+        """Times are exact for a family or given cuts, as in Stata and R, and for a spline."""
+        is_default = self.cuts is None and self.choice == "piecewise"
+        return sample.allowing_for_ties() if is_default else sample
 
     def hazard(self, sample: Sample) -> Hazard:
         if isinstance(self.choice, Family):

@@ -85,6 +85,7 @@ class CompetingRisks(Model):
             form=form,
             parts=parts,
         )
+        sample = choice.reading(sample)
         require_events(sample, labels)
         samples = [cause_sample(sample, *pair) for pair in enumerate(labels)]
         for own in samples if parts else ():

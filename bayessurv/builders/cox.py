@@ -53,6 +53,7 @@ class Cox(Model):
         sample = read_sample(
             formula, data, weights=weights, id=id, missing=missing, time_unit=time_unit
         )
+        sample = choice.reading(sample)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         super().__init__(
             f"Cox ({choice})",

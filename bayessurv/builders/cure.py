@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bayessurv.builders.choices import FLEXIBLE, time_family, time_regression
+from bayessurv.builders.choices import FLEXIBLE, Baseline, time_family, time_regression
 from bayessurv.builders.model import Model
 from bayessurv.data.edges import Cuts
 from bayessurv.data.formula import parse_right_side, with_part
@@ -68,6 +68,7 @@ class Cure(Model):
         if not (early := until_last_event(sample)).follow_up:
             raise DataError("Every event is at time zero, so there is no latency. Check the times.")
         if is_flexible:
+            sample = Baseline(latency, cuts, "efron").reading(sample)
             hazard = CureHazard(FLEXIBLE[name](early, cuts), kind, early.follow_up)
         else:
             hazard = CureHazard(time_regression(time_family(latency), frailty_family), kind, None)

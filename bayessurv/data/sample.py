@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayessurv.data import limits
+from bayessurv.data import limits, ties
 from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.forms import Form
 from bayessurv.data.outcome import Outcome
@@ -30,6 +30,11 @@ class Layout:
     period: str | None = None  # the column, for person-period rows
     censored_period: str | None = None
     form: Form = ONE_EVENT
+    is_rounded: bool = False  # whether tied events are taken as interval-censored
+
+    def placed(self, outcome: Outcome, weights: np.ndarray, subject: np.ndarray) -> Outcome:
+        """The outcome at the times that the likelihood takes for it."""
+        return ties.in_periods(outcome, weights, subject) if self.is_rounded else outcome
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,14 @@ class Sample:
         encoder, covariates = self.encoder.parts[name], self.covariates.parts[name]
         return replace(self, encoder=encoder, covariates=covariates)
 
+    def allowing_for_ties(self) -> "Sample":
+        is_rounded = ties.are_heavy(self.outcome, self.weights)
+        return replace(self, layout=replace(self.layout, is_rounded=is_rounded))
+
+    @property
+    def placed(self) -> Outcome:
+        return self.layout.placed(self.outcome, self.weights, self.subjects.codes)
+
     def require_baselines(self, each: int) -> None:
         """Refuse more strata than can have this many parameters each."""
         if strata := self.encoder.strata:
@@ -67,7 +80,7 @@ class Sample:
     @cached_property
     def scales(self) -> Scales:
         form, periods = self.layout.form, self.layout.periods
-        outcome = map_numbers(periods.elapsed, self.outcome) if periods else self.outcome
+        outcome = map_numbers(periods.elapsed, self.outcome) if periods else self.placed
         return Scales(outcome, form.represented(outcome, self.weights), form.events(outcome))
 
     @property
@@ -89,7 +102,7 @@ class Sample:
     def fingerprint(self) -> str:
         """Equal for two samples whose likelihoods are of the same outcomes, however laid out."""
         sums = (f"{self.weights @ terms:.9g}" for terms in self.outcome.summands)
-        return " ".join([self.layout.form.kind, *sums])
+        return " ".join([self.layout.form.kind, *["rounded"] * self.layout.is_rounded, *sums])
 
     @property
     def _largest_tie(self) -> float:
@@ -109,9 +122,11 @@ class Sample:
             parts.append(f"{late:,} late entries")
         if self.encoder.strata:
             parts.append(f"{len(self.encoder.strata.levels):,} strata")
-        if (ties := self._largest_tie) >= max(20, 0.1 * self.scales.events):
+        if self.layout.is_rounded:
+            parts.append("tied events taken as rounded, to a period since the event time before")
+        elif (tied := self._largest_tie) >= max(20, 0.1 * self.scales.events):
             parts.append(
-                f"{ties:,.10g} events tied at one time and taken as exact "
+                f"{tied:,.10g} events tied at one time and taken as exact "
                 "(if times are rounded, use Interval or DiscreteHazard)"
             )
         if (response := self.layout.response).timing and response.time_unit:

@@ -26,18 +26,19 @@ def needs_of(sample: Sample, hazard: Hazard) -> list[Need]:
 def _one_event(sample: Sample, hazard: Hazard) -> list[Need]:
     if periods := sample.layout.periods:
         return in_periods(sample, hazard, periods)
-    return in_continuous_time(sample.outcome, sample.weights, sample.frame.index, hazard)
+    return in_continuous_time(sample.placed, sample.weights, sample.frame.index, hazard)
 
 
 def _by_cause(sample: Sample, hazard: Hazard) -> list[Need]:
     """To each cause, the others are censoring."""
     outcome, index = sample.outcome, sample.frame.index
+    causes = (
+        replace(sample, outcome=outcome.only(outcome.mark == k)) for k in range(len(hazard.causes))
+    )
     return [
         replace(need, cause=k)
-        for k in range(len(hazard.causes))
-        for need in in_continuous_time(
-            outcome.only(outcome.mark == k), sample.weights, index, hazard
-        )
+        for k, own in enumerate(causes)
+        for need in in_continuous_time(own.placed, sample.weights, index, hazard)
     ]
 
 

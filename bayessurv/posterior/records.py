@@ -91,7 +91,9 @@ RECORDS = (
     ),
     Record.of("diagnostics", Diagnostics, "table divergences chains"),
     # How rows are read.
-    Record.of("layout", Layout, "response weights id periods period censored_period form"),
+    Record.of(
+        "layout", Layout, "response weights id periods period censored_period form is_rounded"
+    ),
     Record.of("one_event", Form, ""),
     Record.of("by_cause", ByCause, "causes"),
     Record.of("counted", Counted, "exposure"),

@@ -25,6 +25,7 @@ class Units:
     outcomes: np.ndarray  # sums that tell one copy's outcomes from another's
     periods: Periods | None
     kind: str
+    is_rounded: bool
 
     @property
     def owners(self) -> np.ndarray:
@@ -71,7 +72,8 @@ def units_of(likelihood: CensoredLikelihood, cluster: str | None) -> Units:
     copies = copies.astype(np.int64)
     outcomes = np.repeat(sums, copies, axis=1)
     form, name = sample.layout.form, "subject" if cluster is None else "cluster"
-    return Units(name, codes, copies, labels.repeat(copies), outcomes, periods, form.kind)
+    labels, is_rounded = labels.repeat(copies), sample.layout.is_rounded
+    return Units(name, codes, copies, labels, outcomes, periods, form.kind, is_rounded)
 
 
 def difference(one: Units, other: Units) -> str | None:
@@ -81,6 +83,11 @@ def difference(one: Units, other: Units) -> str | None:
         return (
             "one gives the probability of a period, and the other a density in continuous time. "
             "Compare discrete-time models only with each other."
+        )
+    if one.is_rounded != other.is_rounded:
+        return (
+            "so many events tie that one takes the times as rounded, but the other takes them as "
+            "exact. Write Interval(lower, upper) in both, or pass cuts= to keep the times exact."
         )
     if one.periods and other.periods and not (one.periods.is_numbered or other.periods.is_numbered):
         edges = one.periods.edges, other.periods.edges

@@ -38,7 +38,9 @@ class Residuals:
             curves = observed.row_curves(frailty)
         else:
             curves = observed.spell_curves(frailty)
-        outcome = spells.outcome
+        outcome = observed.posterior.spec.layout.placed(
+            spells.outcome, spells.weights, spells.subject
+        )
         in_interval = outcome.is_event & ~outcome.is_exact
         # A left-censored row is at risk from its entry, or from wherever the family starts.
         is_open = in_interval & (outcome.lower <= outcome.entry)
