@@ -1,6 +1,7 @@
 """Example data sets."""
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,10 @@ class _Remote:
     read: Callable[[str], pd.DataFrame]
 
     def load(self) -> pd.DataFrame:
-        import pooch  # in a notebook with no widgets, importing it warns
+        with warnings.catch_warnings():
+            # In a notebook with no widgets, its import warns of a progress bar that goes unused.
+            warnings.filterwarnings("ignore", "IProgress not found")
+            import pooch
 
         name, folder = Path(self.path).name, os.environ.get("BAYESSURV_DATA")
         if folder and (local := Path(folder, name)).exists():

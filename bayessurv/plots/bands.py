@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 from matplotlib.typing import ColorType
 
 from bayessurv.plots.style import (
@@ -120,12 +121,19 @@ def _draw_band(ax: Axes, bands: Bands, row: int, colour: ColorType) -> Artist:
 
 def _draw_points(ax: Axes, bands: Bands, row: int, colour: ColorType) -> Artist:
     beyond, label = bands.extrapolated[row], literal(bands.labels[row])
-    ax.vlines(bands.times, bands.lower[row], bands.upper[row], color=colour, alpha=0.35, lw=2.5)
+    bars = bands.times, bands.lower[row], bands.upper[row]
+    marks: list[Artist] = [ax.vlines(*bars, color=colour, alpha=0.35, lw=2.5)]
     for part, face in ((~beyond, colour), (beyond, "white")):
         if part.any():
             values = bands.times[part], bands.mean[row, part]
-            ax.plot(*values, "o", color=colour, mfc=face, ms=4, label=label)
+            marks += ax.plot(*values, "o", color=colour, mfc=face, ms=4, label=label)
             label = "_nolegend_"
+    # Rows stand side by side, so that their bars do not hide each other.
+    count = len(bands.labels)
+    shift = (row - (count - 1) / 2) * min(3.5, 14 / count)
+    ax.autoscale_view()  # before the marks leave the data's own coordinates
+    for mark in marks:
+        mark.set_transform(offset_copy(ax.transData, ax.figure.figure, shift, units="points"))
     return Line2D([], [], color=colour, ls="", marker="o", ms=4)
 
 

@@ -1,16 +1,18 @@
 """Data against what a model expects of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from bayessurv.plots.steps import BESIDE
 from bayessurv.plots.style import COLOURS, axes_or_new, colours, literal
 
 _MOST_LABELLED = 12
+_MOST_INSIDE = 4  # more bands leave the key no empty corner
 _GREY = "0.45"
 _SQUARE = (4.8, 4.6)
 
@@ -29,7 +31,8 @@ def plot_predictive(
     curves: Sequence[Predictive], band: str, is_discrete: bool, ax: Axes | None = None
 ) -> Axes:
     """In discrete time a curve is known only at the cuts, which get markers."""
-    ax, lines = axes_or_new(ax), []
+    is_crowded = _MOST_INSIDE < len(curves) <= _MOST_LABELLED
+    ax, lines = axes_or_new(ax, (9.4 if is_crowded else 6.4, 4.2)), []
     for curve, colour in zip(curves, colours(len(curves)), strict=True):
         if is_discrete:
             lines += ax.plot(curve.times, curve.observed, "o-", color=colour, ms=3.5, lw=1)
@@ -40,7 +43,8 @@ def plot_predictive(
     keys = [Line2D([], [], color=_GREY), Patch(color=_GREY, alpha=0.3, lw=0)]
     named = len(curves) if len(curves) <= _MOST_LABELLED else 0
     labels = [literal(curve.label) for curve in curves[:named]]
-    ax.legend([*lines[:named], *keys], [*labels, "Observed", band], frameon=False)
+    place: dict[str, Any] = BESIDE if is_crowded else {}
+    ax.legend([*lines[:named], *keys], [*labels, "Observed", band], frameon=False, **place)
     ax.set_xlabel("Time")
     return ax
 
@@ -79,12 +83,13 @@ def plot_martingale(
     return ax
 
 
-def plot_calibration(bars: np.ndarray, time: float, ax: Axes | None = None) -> Axes:
+def plot_calibration(bars: np.ndarray, time: float | None, ax: Axes | None = None) -> Axes:
     ax, top = axes_or_new(ax, _SQUARE), min(1.08 * np.nanmax(bars), 1.02)
     ax.axline((0, 0), slope=1, color=_GREY, ls="--", lw=1, label="Perfect calibration")
     _error_bars(ax, bars, COLOURS[0], "Group of like risk")
     ax.set(xlim=(0, top), ylim=(0, top), aspect="equal")
-    ax.set(xlabel=f"Predicted risk by time {time:g}", ylabel="Observed risk")
+    by = "" if time is None else f" by time {time:g}"
+    ax.set(xlabel=f"Predicted risk{by}", ylabel="Observed risk")
     ax.legend(frameon=False, loc="upper left")
     return ax
 

@@ -15,6 +15,7 @@ def plot_risk_table(times: np.ndarray, counts: np.ndarray, labels: Sequence[str]
 
     The text hangs from the axis's label, so a constrained or tight layout makes room for it.
     """
+    ax.set_xticks(times)
     size = FontProperties(size="small").get_size_in_points()
     texts = [[f"{n:,.0f}" if n % 1 == 0 or n >= 100 else f"{n:.3g}" for n in row] for row in counts]
     # The labels must clear a number that is centred on the left edge.

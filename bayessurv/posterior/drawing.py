@@ -182,7 +182,6 @@ def _draw_risk_table(sets: RiskSets, times: np.ndarray | None, bands: Bands, ax:
     if times is None:
         ticks = np.asarray(ax.get_xticks(), float)
         times = ticks[(ticks >= max(left, 0)) & (ticks <= right)]
-    ax.set_xticks(times)
     earlier, labels = len(ax.texts), list(sets.members)
     plot_risk_table(times, sets.at(times), labels, ax)
     # A line of the table takes a curve's colour only if it counts that curve's group.

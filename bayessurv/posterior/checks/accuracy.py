@@ -61,7 +61,8 @@ class Calibration:
         from bayessurv.plots.checks import plot_calibration
 
         bars = self.summary(ci_prob)[["predicted", "observed", "lower", "upper"]].to_numpy().T
-        return plot_calibration(bars, self.time, ax)
+        is_timed = self._posterior.spec.layout.form.is_timed
+        return plot_calibration(bars, self.time if is_timed else None, ax)
 
 
 def brier(observed: Observed, times: Times, frailty: str, cause: int | None) -> pd.DataFrame:
