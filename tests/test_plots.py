@@ -1,4 +1,4 @@
-"""What the plots draw, what the HTML views say, and that the notebook runs."""
+"""What the plots draw, what the HTML views say, and how the notebooks are stored."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from bayessurv.posterior.estimate import Estimate
 
 from support import fit, inject, mixed_outcomes, plausible
 
-NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "rossi.ipynb"
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 FORMULA = "Surv(week, arrest) ~ fin + age + prio"
 WEEKS = [0, 13, 26, 52]
 
@@ -206,6 +206,33 @@ def test_discrete_time_is_points_with_the_periods_own_risk_sets(closed, counts):
     assert ax.lines[0].get_linestyle() == "-"
 
 
+def test_rows_in_discrete_time_stand_side_by_side(rossi):
+    result = quick(bsv.DiscreteHazard(FORMULA, rossi, cuts=[0, 26, 53]))
+    ax = rendered(result.standardize({"fin": [0, 1]}).survival([26, 53]).plot())
+    first, second = (line.get_window_extent() for line in ax.lines)
+    assert 3 < second.x0 - first.x0 < 10
+    assert all(ax.bbox.contains(*corner) for box in (first, second) for corner in box.corners())
+    assert_allclose(ax.lines[1].get_xdata(), [26, 53])
+
+
+def test_numbers_at_risk_stand_under_ticks(rossi, arms):
+    for curves in (bsv.kaplan_meier("Surv(week, arrest) ~ fin", rossi), arms.survival(WEEKS)):
+        assert list(curves.plot(at_risk=WEEKS).get_xticks()) == WEEKS
+
+
+def test_the_key_to_many_checked_curves_is_beside_them(rossi):
+    result = quick(bsv.AFT(FORMULA, rossi.assign(site=np.arange(432) % 6)))
+    ax = rendered(result.check.kaplan_meier(by="site", replicates=20).plot())
+    key = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= key.x0 < key.x1 <= ax.figure.bbox.x1
+
+
+def test_calibration_names_a_time_only_if_there_is_one(rossi, weibull):
+    binary = quick(bsv.RareEvent("arrest ~ age", rossi))
+    assert binary.check.calibration().plot().get_xlabel() == "Predicted risk"
+    assert weibull.check.calibration(26).plot().get_xlabel() == "Predicted risk by time 26"
+
+
 def test_caterpillars_are_sorted_within_each_term(rossi):
     data = rossi.assign(site=np.resize(list("abcde"), 432), home=np.arange(432) // 2)
     prior = bsv.AFT("Surv(week, arrest) ~ (1 | site) + (1 | home)", data).sample_prior(30, 1)
@@ -289,12 +316,12 @@ def test_doubtful_draws_are_marked_wherever_they_show(model, fitted, rossi):
         assert "NOT CONVERGED" in ax.get_title("right")
 
 
-def test_the_notebook_runs_and_is_stored_with_clean_outputs():
-    text = NOTEBOOK.read_text(encoding="utf-8")
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_stored_with_clean_outputs(path):
+    """`notebooks/run.py` executes them."""
+    text = path.read_text(encoding="utf-8")
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
-    assert all(cell["outputs"] for cell in cells)
-    assert not re.search(r"Warning|Traceback|site-packages", text)
-    names = {}
-    for cell in cells:
-        exec("".join(cell["source"]), names)
-    assert names["gain"].summary()["mean"].iloc[1] == pytest.approx(1.9, abs=0.2)
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert '"image/png"' in text
+    assert not re.search(r'"stderr"|"traceback"|site-packages|NOT CONVERGED', text)
+    assert len(text) < 600_000
