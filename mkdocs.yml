@@ -55,6 +55,7 @@ nav:
       - saving.md
   - Reference:
       - validation.md
+      - unfamiliar.md
       - performance.md
       - combinations.md
       - limits.md

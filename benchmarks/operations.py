@@ -15,7 +15,7 @@ from zoo import FRAILTIES, MODELS, SHAPES, ZOO
 
 import bayessurv as bsv
 
-LIMIT = 120  # seconds for any one operation
+LIMIT = 60  # seconds for any one operation
 TIMES = np.array([1.0, 2, 3])
 COLUMNS = ("fit", "ESS", "mle", "predict", "standardize", "loo", "check", "save", "load")
 # The arguments of each prediction and check. One that means nothing for a model raises.

@@ -7,15 +7,20 @@ from pathlib import Path
 
 import fitting
 import operations
+from zoo import SHAPES
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+BUILDERS = (
+    *("piecewise", "partial", "weibull", "cloglog", "competing", "cure", "recurrent"),
+    *("selection", "rare", "inflated", "virtual"),
+)
 TABLES = {
     "baselines": fitting.against_baselines,
     "first-calls": fitting.first_calls,
     "scaling": fitting.scaling,
     "small": partial(operations.table, 500),
-    "medium": partial(operations.table, 20_000),
-    "large": partial(operations.table, 1_000_000, ("piecewise", "weibull", "gamma-frailty")),
+    "medium": partial(operations.table, 20_000, (*BUILDERS, *SHAPES, "frailty", "pairs")),
+    "large": partial(operations.table, 1_000_000, ("piecewise",)),
 }
 
 
@@ -24,8 +29,9 @@ def rewrite(name: str) -> None:
     for line in TABLES[name]():
         print(line, flush=True)
         lines.append(line)
-    before, marker, after = PAGE.read_text().partition(f"<!-- {name} -->\n\n")
-    PAGE.write_text(before + marker + "\n".join(lines) + "\n" + re.sub(r"\A(\|.*\n)*", "", after))
+    before, marker, after = PAGE.read_text().partition(f"<!-- {name} -->\n")
+    rest = re.sub(r"\A\n(\|.*\n)+", "", after)
+    PAGE.write_text("\n".join([before + marker, *lines, rest]))
 
 
 if __name__ == "__main__":
