@@ -5,6 +5,7 @@ import datetime
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -401,7 +402,7 @@ def test_bad_files_get_clear_errors_and_no_file_stays_open(frail, saved, path):
         path.write_bytes(whole[:size])
         with pytest.raises(ValueError, match="truncated"):
             bsv.load(path)
-    for write in (DATA.to_csv, frail.idata.to_netcdf):
+    for write in (DATA.to_csv, partial(frail.idata.to_netcdf, engine="h5netcdf")):
         write(path)
         with pytest.raises(ValueError, match="not a fit that bayessurv saved"):
             bsv.load(path)

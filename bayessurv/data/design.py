@@ -131,9 +131,8 @@ class Design:
             if factor in self.levels:
                 refuse_unseen(Expression(_coded_part(factor)).evaluate(frame), self.levels[factor])
                 if factor in table.columns:
-                    table[factor] = pd.Categorical(
-                        table[factor].astype(object), self.levels[factor]
-                    )
+                    values = table[factor].to_numpy(object)
+                    table[factor] = pd.Categorical(values, self.levels[factor])
             elif factor in table.columns:
                 numbers(table[factor].set_axis(frame.index).rename(unmask(factor)))
                 if table[factor].dtype.kind == "O":

@@ -127,7 +127,7 @@ class Sample:
         elif (tied := self._largest_tie) >= max(20, 0.1 * self.scales.events):
             parts.append(
                 f"{tied:,.10g} events tied at one time and taken as exact "
-                "(if times are rounded, use Interval or DiscreteHazard)"
+                "(which biases slopes if the times are rounded)"
             )
         if (response := self.layout.response).timing and response.time_unit:
             origins = response.timing.origins(response.start, self.frame.head(1))

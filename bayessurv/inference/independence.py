@@ -21,6 +21,7 @@ from bayessurv.inference.ridge import follow_ridge
 # sampler's time is mostly Python's.
 _MOST_THINNING = 15
 _CHEAP = 5000  # cells per log density below which a thorough pilot costs next to nothing
+_CELLS_PER_COORDINATE = 750
 _WARM_UP = 25
 _BATCH = 2048
 
@@ -98,7 +99,9 @@ def sample(
         patience *= 4
     if tuned.stay > _MOST_THINNING * patience:
         return None
-    thinning = int(tuned.stay + (density.cost < _CHEAP)) * (4 if settings.careful else 1)
+    # One more step pays where it costs little beside finding the peak and checking the draws.
+    is_cheap = density.cost < max(_CHEAP, _CELLS_PER_COORDINATE * density.size)
+    thinning = int(tuned.stay + is_cheap) * (4 if settings.careful else 1)
     length = (_WARM_UP + settings.draws) * thinning
     progress.reset(settings.chains * length)
     progress.set_description("Independence Metropolis")

@@ -132,15 +132,19 @@ class CauseCurves(Curves):
         self, typical: np.ndarray, edges: np.ndarray, with_losses: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The same, if each hazard were constant within each cell."""
-        spent, gains = self._averaged(typical[:, :1]), np.diff(typical, axis=1).clip(0)
+        spent, gains = self._averaged(typical[:, :1]), np.diff(typical, axis=1)
+        np.maximum(gains, 0, out=gains)
         falls, losses = np.zeros(gains.shape), np.zeros(gains.shape if with_losses else ())
         for log_weight, ratios in self._nodes():
-            own = gains * ratios
+            own, reached = gains, typical[:, :-1]
+            if self.mixing is not None:
+                own, reached = own * ratios, reached * ratios
             total = np.maximum(own.sum(axis=0), 1e-300)
-            own *= np.exp(log_weight + spent - (typical[:, :-1] * ratios).sum(axis=0)) / total
-            falls -= own * np.expm1(-total)
+            alive = np.exp(log_weight + spent - reached.sum(axis=0))
+            alive /= total
+            falls -= own * (alive * np.expm1(-total))
             if with_losses:
-                losses += own * (1 - mean_survival(total))
+                losses += own * (alive * (1 - mean_survival(total)))
         return falls, losses * np.diff(edges, axis=0)
 
     def _typical(self, t: np.ndarray) -> np.ndarray:
