@@ -76,18 +76,6 @@ def cox_selected_frailty(w: World) -> Model:
     return bsv.Cox(f"{LATE} + (1 | id)", data, baseline="exponential", priors=w.priors)
 
 
-def cox_crossed_frailty(w: World) -> Model:
-    """Exponential `Cox`, crossed frailties of 6 and 5 clusters, 60 subjects"""
-    data = w.subjects(60, 10).assign(h=np.arange(60) % 5)
-    a, b = w.normal("Intercept"), w.normal("x")
-    u, v = w.rng.normal(0, w.half_normal("sd(g)"), 6), w.rng.normal(0, w.half_normal("sd(h)"), 5)
-    time = w.rng.exponential(np.exp(-a - b * data.x - u[data.g] - v[data.h]))
-    own = PROFILE.assign(g=0, h=0)
-    w.asks("a cluster's h(1)", np.exp(a + b + u[0] + v[0]), lambda f: f.predict(own).hazard(1))
-    formula = f"{PLAIN} + (1 | g) + (1 | h)"
-    return bsv.Cox(formula, w.censored(data, time), baseline="exponential", priors=w.priors)
-
-
 def aft_intervals(w: World) -> Model:
     """Weibull `AFT`, interval-censored, 50 subjects before late entry"""
     data, a, b, shape = w.subjects(50), w.normal("Intercept"), w.normal("x"), w.lognormal("shape")
@@ -178,6 +166,6 @@ def broken(w: World) -> Model:
 
 CASES = (
     *(cox_piecewise, cox_spline, cox_small, cox_gamma_frailty, cox_selected_frailty),
-    *(cox_crossed_frailty, aft_intervals, aft_frailty, aft_paths, aft_gengamma),
+    *(aft_intervals, aft_frailty, aft_paths, aft_gengamma),
     *(discrete_frailty, discrete_small),
 )

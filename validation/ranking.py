@@ -77,7 +77,7 @@ def _log_likelihoods(world: World, fit: bsv.Fit) -> np.ndarray:
     posterior = fit._posterior
     conditional = posterior.likelihood("Calibration")
     integrated = IntegratedLikelihood.of(conditional)
-    likelihood = integrated.roughly() if integrated else conditional.without_frailty()
+    likelihood = integrated.roughly() if integrated else conditional
     values = {
         p.name: np.column_stack(
             [[world.truth[x] for x in p.labels], posterior.values[p.name][:, ::4]]
