@@ -321,6 +321,7 @@ def test_ctrl_c_stops_a_fit_and_the_next_is_as_it_would_have_been(rossi, sampler
     start = time.process_time()
     with interrupted(lambda: time.process_time() > start + 0.5):
         model.fit(draws=500_000, sampler=sampler, **QUIET)
+    time.sleep(0.5)  # idle BLAS threads spin for a moment, and batches under way finish
     idle = time.process_time()
     time.sleep(0.3)
     assert time.process_time() - idle < 0.1
