@@ -11,6 +11,8 @@ import bayessurv as bsv
 from support import fit
 
 ROOT = Path(__file__).parents[1]
+# The frailty tests run the other one, and check its numbers.
+SCRIPTS = [path for path in sorted(ROOT.glob("models/*.py")) if path.stem != "gamma_frailty"]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,7 +25,7 @@ def skip_without_data(code, request):
         request.getfixturevalue("dataset")
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("models/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_each_model_script_runs(script, request, tmp_path, monkeypatch, capsys):
     skip_without_data(script.read_text(), request)
     monkeypatch.chdir(tmp_path)
