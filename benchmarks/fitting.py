@@ -63,11 +63,11 @@ def first_calls() -> Iterator[str]:
         yield f"| {route} | {cold:.2f} | {warm:.2f} | {seconds:.2f} | {ess:,.0f} |"
 
 
-def scaling() -> Iterator[str]:
+def scaling(names: tuple[str, ...], sizes: tuple[int, ...]) -> Iterator[str]:
     yield "| Model | Rows | Seconds | ESS | Peak memory (MB) |"
     yield "|---|--:|--:|--:|--:|"
-    for name in ("piecewise", "weibull", "partial", "frailty"):
-        for rows in (10_000, 100_000, 1_000_000):
+    for name in names:
+        for rows in sizes:
             with new_process() as process:
                 process.apply(_ours, (name, 10_000, 1))
                 ((seconds, ess),) = process.apply(_ours, (name, rows, 1))

@@ -10,16 +10,16 @@ import operations
 from zoo import SHAPES
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-BUILDERS = (
-    *("piecewise", "partial", "weibull", "cloglog", "competing", "cure", "recurrent"),
-    *("selection", "rare", "inflated", "virtual"),
-)
+SCALED = ("piecewise", "weibull", "partial", "frailty")
+BUILDERS = ("cloglog", "competing", "cure", "recurrent", "selection", "rare", "inflated", "virtual")
+OTHERS = (*BUILDERS, "tve", "smooth")
 TABLES = {
     "baselines": fitting.against_baselines,
     "first-calls": fitting.first_calls,
-    "scaling": fitting.scaling,
+    "scaling": partial(fitting.scaling, SCALED, (10_000, 100_000, 1_000_000)),
+    "others": partial(fitting.scaling, OTHERS, (100_000,)),
     "small": partial(operations.table, 500),
-    "medium": partial(operations.table, 20_000, (*BUILDERS, *SHAPES, "frailty", "pairs")),
+    "medium": partial(operations.table, 20_000, (*SCALED, *BUILDERS, *SHAPES)),
     "large": partial(operations.table, 1_000_000, ("piecewise",)),
 }
 
