@@ -4,6 +4,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 import scipy.special
+from pytensor.graph.basic import Apply
 from pytensor.tensor.elemwise import Elemwise
 
 from bayessurv.graphs.trees import Tensor
@@ -64,8 +65,12 @@ def sum_by(terms: Tensor, index: Tensor, count: Tensor) -> Tensor:
 def argument_of(x: Tensor, function: ps.ScalarOp) -> Tensor | None:
     """The y such that x was built as `function(y)`, if it was."""
     node = getattr(x, "owner", None)
-    matches = node and isinstance(node.op, Elemwise) and type(node.op.scalar_op) is type(function)
-    return node.inputs[0] if node and matches else None
+    return node.inputs[0] if node and applies(node, function) else None
+
+
+def applies(node: Apply, function: ps.ScalarOp) -> bool:
+    """Whether the node computes this function, element by element."""
+    return isinstance(node.op, Elemwise) and type(node.op.scalar_op) is type(function)
 
 
 class _LogNormalCdf(ps.UnaryScalarOp):

@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-import scipy.sparse
 from pytensor.graph.basic import Apply
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
-from bayessurv.graphs.maps import Product
+from bayessurv.graphs.maps import Product, picker
 
 type Kernel = Callable[..., Any]
 
@@ -97,11 +96,8 @@ def _add_at(axis: int, total: np.ndarray, terms: np.ndarray, index: np.ndarray) 
     before, after = total.shape[:axis], total.shape[axis + 1 :]
     terms = np.broadcast_to(terms, (*before, *index.shape, *after))
     terms = np.moveaxis(terms.reshape(*before, index.size, *after), axis, 0)
-    picker = scipy.sparse.csc_array(
-        (np.ones(index.size), index.ravel() % total.shape[axis], np.arange(index.size + 1)),
-        shape=(total.shape[axis], index.size),
-    )
-    sums = picker @ terms.reshape(index.size, int(np.prod(before + after)))
+    adding = picker(index.ravel(), total.shape[axis]).T
+    sums = adding @ terms.reshape(index.size, int(np.prod(before + after)))
     return total + np.moveaxis(sums.reshape(total.shape[axis], *before, *after), 0, axis)
 
 

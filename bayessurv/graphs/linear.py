@@ -22,6 +22,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from bayessurv.graphs import maps
+from bayessurv.graphs.functions import applies
 from bayessurv.graphs.kernels import indexed_axis
 from bayessurv.graphs.trees import Tensor, Values
 
@@ -112,13 +113,13 @@ class _Rewriter:
 
     def _factors(self, node: Apply | None) -> tuple[Tensor | None, Tensor | None, list[Tensor]]:
         """A product's factors: those of the data alone, of the parameters alone, and the rest."""
-        if node is None or not (_is(node, ps.Mul) or _is(node, ps.TrueDiv)):
+        if node is None or not (applies(node, ps.mul) or applies(node, ps.true_div)):
             return None, None, []
         by_row: list[Tensor] = []
         by_draw: list[Tensor] = []
         rest = []
         for place, factor in enumerate(node.inputs):
-            is_divisor = place and _is(node, ps.TrueDiv)
+            is_divisor = place and applies(node, ps.true_div)
             if self._is_by_row(factor) or self._is_by_draw(factor):
                 value = self.value(factor).astype("float64")
                 (by_draw if factor in self._moving else by_row).append(
@@ -190,7 +191,8 @@ def _evaluated(terms: list[_Term]) -> Tensor:
 def _paired(weights: Variable, terms: list[_Term], cells: Tensor) -> Iterator[Tensor]:
     """The weighted sums of each term times the cells, with no pass to compute the term."""
     for term in _joined(terms):
-        sums = maps.product(maps.weighted_transpose(term.matrix, weights), cells)
+        weighted = maps.scaled(term.matrix, maps.transposed(weights))
+        sums = maps.product(maps.transposed(weighted), cells)
         yield (term.operand * sums).sum(axis=0, keepdims=True)
 
 
@@ -207,8 +209,8 @@ def _joined(terms: list[_Term]) -> Iterator[_Term]:
 
 def _addends(node: Apply | None) -> list[tuple[Tensor, int]]:
     """The terms of a sum, difference or negation, with their signs."""
-    for kind, signs in ((ps.Add, repeat(1)), (ps.Sub, (1, -1)), (ps.Neg, (-1,))):
-        if node is not None and _is(node, kind):
+    for kind, signs in ((ps.add, repeat(1)), (ps.sub, (1, -1)), (ps.neg, (-1,))):
+        if node is not None and applies(node, kind):
             return list(zip(node.inputs, signs, strict=False))
     return []
 
@@ -219,10 +221,6 @@ def _product(factors: list[Tensor]) -> Tensor | None:
 
 def _operands(node: Apply) -> list[Tensor]:
     return node.inputs if isinstance(node.op, Elemwise) else []
-
-
-def _is(node: Apply, kind: type) -> bool:
-    return isinstance(node.op, Elemwise) and type(node.op.scalar_op) is kind
 
 
 def _is_cells(variable: Variable) -> bool:

@@ -63,11 +63,13 @@ def dense(matrix: np.ndarray) -> Matrix:
     return np.atleast_2d(np.asarray(matrix, float))
 
 
-@_Build
-def picking(index: np.ndarray, count: np.ndarray) -> Matrix:
+def picker(index: np.ndarray, count: np.ndarray | int) -> Matrix:
     """The map from a table of `count` rows to `table[index]`."""
     entries = np.ones(len(index)), index % max(count, 1), np.arange(len(index) + 1)
     return sp.csr_array(entries, shape=(len(index), int(count)))
+
+
+picking = _Build(picker)
 
 
 @_Build
@@ -103,8 +105,3 @@ def side_by_side(*matrices: Matrix) -> Matrix:
     whole = np.hstack(parts) if len(parts) > 1 else matrices[0]
     is_sparse = whole.shape[1] * _SPARSE > 2 and np.count_nonzero(whole) < _SPARSE * whole.size
     return sp.csr_array(whole) if is_sparse else whole
-
-
-@_Build
-def weighted_transpose(matrix: Matrix, weights: Matrix) -> Matrix:
-    return scaled.function(matrix, weights.T).T
