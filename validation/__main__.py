@@ -1,6 +1,7 @@
 """Run the calibration, refit the published models, and rewrite the tables in docs/validation.md.
 
-It fails if the ranks of a full posterior are flagged, or if those of the broken one are not.
+It fails if a full posterior's ranks or another estimator's coverage are flagged, or if the ranks of
+the broken likelihood are not.
 """
 
 import argparse
@@ -77,7 +78,7 @@ def main() -> bool:
         parts["published"] = markdown(agreement.table())
         PAGE.write_text(rewritten(PAGE.read_text("utf-8"), parts), "utf-8")
     is_clear = {name: (table.Flagged == "none").all() for name, table in tables.items()}
-    return is_clear.get("ranks", True) and not is_clear.get("broken", False)
+    return all(clear != (name == "broken") for name, clear in is_clear.items())
 
 
 if __name__ == "__main__":
