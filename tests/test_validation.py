@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import bayessurv as bsv
 from validation import agreement, approximate, durations
 from validation.__main__ import PAGE, POSTERIORS, markdown, rewritten, tables_of
 from validation.published import PUBLISHED
-from validation.ranking import rank, run_case
+from validation.ranking import other_priors, rank, run_case
 from validation.verdicts import holm, undercoverage, uniformity
 from validation.worlds import World
 
@@ -18,8 +19,19 @@ from validation.worlds import World
 @pytest.mark.parametrize("case", POSTERIORS, ids=lambda case: case.__name__)
 def test_each_case_is_fitted_with_the_priors_that_it_draws_from(case):
     world = World(np.random.default_rng(0))
-    described = dict(pair for p in case(world)._spec.parameters for pair in p.describe())
-    assert described == {label: str(prior) for label, prior in world.priors.items()}
+    spec = case(world)._spec
+    assert not other_priors(world, spec)
+    assert set(world.truth) == {*spec.labels, *world.questions}
+
+
+def test_a_prior_that_is_scaled_from_the_data_stops_a_case():
+    def careless(world):
+        data, b = world.subjects(20), world.normal("x")
+        data = world.censored(data, world.rng.exponential(np.exp(b * data.x)))
+        return bsv.AFT(durations.PLAIN, data, family="exponential", priors=world.priors)
+
+    with ThreadPoolExecutor(1) as executor, pytest.raises(ValueError, match=r"priors: ..Intercept"):
+        run_case(careless, 1, executor)
 
 
 def test_a_few_replicates_make_the_tables():

@@ -15,12 +15,12 @@ from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
-from validation import agreement, approximate, durations, others
+from validation import agreement, approximate, clustered, curved, durations, others
 from validation.ranking import Case, run_case
 from validation.verdicts import Results, judged, overall, undercoverage, uniformity
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
-POSTERIORS = (*durations.CASES, *others.CASES)
+POSTERIORS = (*durations.CASES, *others.CASES, *clustered.CASES, *curved.CASES)
 # Coverage needs more replicates than ranks do, as it uses only their tails.
 REPLICATES = dict.fromkeys((*POSTERIORS, durations.broken), 200) | dict.fromkeys(
     approximate.CASES, 500

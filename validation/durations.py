@@ -76,6 +76,18 @@ def cox_selected_frailty(w: World) -> Model:
     return bsv.Cox(f"{LATE} + (1 | id)", data, baseline="exponential", priors=w.priors)
 
 
+def cox_by_nuts(w: World) -> Model:
+    """Weibull `Cox` by `sampler="nuts"`, frailty, 5 clusters of 4"""
+    data, a, b = w.subjects(20, 4), w.normal("Intercept"), w.normal("x")
+    shape, sd = w.lognormal("shape"), w.half_normal("sd(g)")
+    w.sampler, w.effects["g"] = "nuts", w.rng.normal(0, sd, 5)
+    time = w.rng.weibull(shape, 20) * np.exp(-(a + b * data.x + w.effects["g"][data.g]) / shape)
+    w.asks_survival(normal_mean(lambda u: np.exp(-np.exp(a + b + u)), sd))
+    w.asks("a cluster's effect", w.effects["g"][0], lambda fit: fit.frailties())
+    formula = f"{PLAIN} + (1 | g)"
+    return bsv.Cox(formula, w.censored(data, time), baseline="weibull", priors=w.priors)
+
+
 def aft_intervals(w: World) -> Model:
     """Weibull `AFT`, interval-censored, 50 subjects before late entry"""
     data, a, b, shape = w.subjects(50), w.normal("Intercept"), w.normal("x"), w.lognormal("shape")
@@ -124,7 +136,7 @@ def aft_gengamma(w: World) -> Model:
     return bsv.AFT(PLAIN, data, family="gengamma", priors=w.priors)
 
 
-def _in_periods(w: World, data: pd.DataFrame, chances: np.ndarray) -> pd.DataFrame:
+def in_periods(w: World, data: pd.DataFrame, chances: np.ndarray) -> pd.DataFrame:
     """Each subject is followed for a whole number of periods."""
     hits = w.rng.random(chances.shape) < chances
     first = np.where(hits.any(axis=1), hits.argmax(axis=1) + 1, np.inf)
@@ -137,7 +149,7 @@ def discrete_frailty(w: World) -> Model:
     data, b, sd = w.subjects(45, 3), w.normal("x"), w.half_normal("sd(g)")
     levels = np.array([w.normal(f"baseline({k}, {k + 1}]", -1.2) for k in range(3)])
     eta = b * data.x.to_numpy() + w.rng.normal(0, sd, 15)[data.g]
-    data = _in_periods(w, data, -np.expm1(-np.exp(eta[:, None] + levels)))
+    data = in_periods(w, data, -np.expm1(-np.exp(eta[:, None] + levels)))
     survival = normal_mean(lambda u: np.exp(-np.exp(levels[:2] + b).sum() * np.exp(u)), sd)
     w.asks("S(2)", survival, lambda fit: fit.predict(PROFILE).survival(2))
     formula = f"{PLAIN} + (1 | g)"
@@ -148,7 +160,7 @@ def discrete_small(w: World) -> Model:
     """Logit `DiscreteHazard`, 12 subjects"""
     data, b = w.subjects(12), w.normal("x", 0, 1)
     levels = np.array([w.normal(f"baseline({k}, {k + 1}]", -1, 1) for k in range(3)])
-    data = _in_periods(w, data, expit(b * data.x.to_numpy()[:, None] + levels))
+    data = in_periods(w, data, expit(b * data.x.to_numpy()[:, None] + levels))
     w.asks("S(3)", expit(-levels - b).prod(), lambda fit: fit.predict(PROFILE).survival(3))
     options = {"cuts": range(4), "closed": "right", "link": "logit"}
     return bsv.DiscreteHazard(PLAIN, data, priors=w.priors, **options)
@@ -165,7 +177,7 @@ def broken(w: World) -> Model:
 
 
 CASES = (
-    *(cox_piecewise, cox_spline, cox_small, cox_gamma_frailty, cox_selected_frailty),
+    *(cox_piecewise, cox_spline, cox_small, cox_gamma_frailty, cox_selected_frailty, cox_by_nuts),
     *(aft_intervals, aft_frailty, aft_paths, aft_gengamma),
     *(discrete_frailty, discrete_small),
 )

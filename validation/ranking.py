@@ -11,6 +11,7 @@ import pandas as pd
 import bayessurv as bsv
 from bayessurv.builders.model import Model
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.posterior.specification import Specification
 from validation.worlds import World
 
 type Case = Callable[[World], Model | bsv.Fit]
@@ -30,7 +31,9 @@ def run_case(case: Case, replicates: int, executor: Executor | None) -> pd.DataF
             warnings.simplefilter("ignore", category)
         made = [_replicate(case, own) for own in for_data.spawn(replicates)]
         models = {k: one for k, (_, one, _) in enumerate(made) if isinstance(one, Model)}
-        fits = bsv.fit_many(models, executor, random_seed=for_fits, progressbar=False)
+        fits = bsv.fit_many(
+            models, executor, random_seed=for_fits, progressbar=False, sampler=made[0][0].sampler
+        )
     rows = []
     for number, (world, one, refused) in enumerate(made):
         if isinstance(fit := fits.get(number, one), Exception):
@@ -58,14 +61,20 @@ def _replicate(case: Case, rng: np.random.Generator) -> tuple[World, Model | bsv
 def _ranks(world: World, fit: bsv.Fit) -> dict[str, float]:
     posterior, truth = fit._posterior, dict(world.truth)
     draws = dict(zip(posterior.spec.labels, posterior.reported, strict=True))
-    if world.priors and set(world.priors) != set(draws):
-        raise ValueError(f"These have priors from the data: {set(draws) - set(world.priors)}.")
+    if world.priors and (others := other_priors(world, posterior.spec)):
+        raise ValueError(f"The truth was not drawn from these priors: {others}.")
     for name, question in world.questions.items():
         draws[name] = question(fit).draws.isel(row=0).to_numpy().ravel()
     if world.priors:
         heights = _log_likelihoods(world, fit)
         truth["log-likelihood"], draws["log-likelihood"] = heights[0], heights[1:]
     return {name: rank(value, draws[name], world.rng) for name, value in truth.items()}
+
+
+def other_priors(world: World, spec: Specification) -> dict[str, str]:
+    """Those of the model's priors that are not the world's, such as any scaled from the data."""
+    described = (pair for parameter in spec.parameters for pair in parameter.describe())
+    return {label: prior for label, prior in described if prior != world.stated.get(label)}
 
 
 def _log_likelihoods(world: World, fit: bsv.Fit) -> np.ndarray:
@@ -76,15 +85,19 @@ def _log_likelihoods(world: World, fit: bsv.Fit) -> np.ndarray:
     """
     posterior = fit._posterior
     conditional = posterior.likelihood("Calibration")
-    integrated = IntegratedLikelihood.of(conditional)
+    integrated = None if world.effects else IntegratedLikelihood.of(conditional)
     likelihood = integrated.roughly() if integrated else conditional
-    values = {
-        p.name: np.column_stack(
-            [[world.truth[x] for x in p.labels], posterior.values[p.name][:, ::4]]
-        )
-        for p in posterior.spec.parameters
+    truth = {
+        p.name: np.array([world.truth[x] for x in p.labels]) for p in posterior.spec.parameters
     }
-    return likelihood.total(values)
+    for frailty in () if integrated else posterior.spec.frailties:
+        truth[frailty.key] = world.effects[frailty.clusters.grouping.name].ravel()
+    return likelihood.total(
+        {
+            name: np.column_stack([own, posterior.values[name][:, ::4]])
+            for name, own in truth.items()
+        }
+    )
 
 
 def rank(value: float, draws: np.ndarray, rng: np.random.Generator) -> float:

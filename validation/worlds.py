@@ -28,22 +28,41 @@ class World:
     truth: dict[str, float] = field(default_factory=dict)
     priors: dict[str, Any] = field(default_factory=dict)
     questions: dict[str, Callable[[bsv.Fit], bsv.Estimate]] = field(default_factory=dict)
+    stated: dict[str, str] = field(default_factory=dict)  # each prior, as the model must print it
+    effects: dict[str, np.ndarray] = field(default_factory=dict)  # by group, if they are sampled
+    sampler: str = "auto"
 
     def normal(self, label: str, mu: float = 0.0, sigma: float = 0.5) -> float:
-        self.priors[label] = _dist("Normal", mu=mu, sigma=sigma)
-        return self.known(label, self.rng.normal(mu, sigma))
+        prior = self.priors[label] = _dist("Normal", mu=mu, sigma=sigma)
+        return self.drawn(label, self.rng.normal(mu, sigma), prior)
 
     def lognormal(self, label: str, mu: float = 0.0, sigma: float = 0.3) -> float:
-        self.priors[label] = _dist("LogNormal", mu=mu, sigma=sigma)
-        return self.known(label, self.rng.lognormal(mu, sigma))
+        prior = self.priors[label] = _dist("LogNormal", mu=mu, sigma=sigma)
+        return self.drawn(label, self.rng.lognormal(mu, sigma), prior)
 
     def half_normal(self, label: str, sigma: float = 0.8) -> float:
-        self.priors[label] = _dist("HalfNormal", sigma=sigma)
-        return self.known(label, abs(self.rng.normal(0, sigma)))
+        prior = self.priors[label] = _dist("HalfNormal", sigma=sigma)
+        return self.drawn(label, abs(self.rng.normal(0, sigma)), prior)
 
     def correlation(self, label: str) -> float:
-        self.priors[label] = _dist("Uniform", lower=-0.9, upper=0.9)
-        return self.known(label, self.rng.uniform(-0.9, 0.9))
+        prior = self.priors[label] = _dist("Uniform", lower=-0.9, upper=0.9)
+        return self.drawn(label, self.rng.uniform(-0.9, 0.9), prior)
+
+    def walk(self, count: int, scale: float, df: float) -> np.ndarray:
+        """Values of mean zero, whose steps are Student t with this scale and share one variance."""
+        sd = scale * np.sqrt(df / self.rng.chisquare(df))
+        path = np.append(0, self.rng.normal(0, sd, count - 1).cumsum())
+        return path - path.mean()
+
+    def default_curve(self, term: str, count: int, scale: float) -> np.ndarray:
+        """The parameters of `s()` or `tve()`, which move by `scale` from the first to the last."""
+        values = self.rng.normal(0, 2.5) + self.walk(count, scale / np.sqrt(count - 1), df=2)
+        prior = f"random_walk(scale={scale}, df=2) with mean Normal(mu=0, sigma=2.5)"
+        return np.array([self.drawn(f"{term}[{k}]", v, prior) for k, v in enumerate(values, 1)])
+
+    def drawn(self, label: str, value: float, prior: object) -> float:
+        self.stated[label] = str(prior)
+        return self.known(label, value)
 
     def known(self, label: str, value: float) -> float:
         self.truth[label] = float(value)
