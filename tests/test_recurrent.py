@@ -127,7 +127,8 @@ def test_both_layouts_of_the_bladder_data_give_one_marginal_model(bladder2):
     assert_allclose(pointwise(wide, values), pointwise(long, values))
 
 
-def poisson_sandwich(data, table, jackknife=False):
+def poisson_shares(data, table, jackknife=False):
+    """Each subject's pull on the slope and the intercept."""
     design = np.column_stack([data.x, np.ones(len(data))])
     expected = np.exp(design @ table[["x", "Intercept"]]) * (data.stop - data.start).to_numpy()
     bread = np.linalg.inv(design.T @ (design * expected[:, None]))
@@ -135,7 +136,18 @@ def poisson_sandwich(data, table, jackknife=False):
     if jackknife:  # a subject's rows share one x
         leverage = expected * ((design @ bread) * design).sum(axis=1)
         scores = scores.div(1 - pd.Series(leverage).groupby(data.id).sum().clip(upper=0.5), axis=0)
-    return np.sqrt(np.diag(bread @ (scores.T @ scores).to_numpy() @ bread))
+    return scores.to_numpy() @ bread
+
+
+def poisson_sandwich(data, table, jackknife=False):
+    return np.linalg.norm(poisson_shares(data, table, jackknife), axis=0)
+
+
+def student_allowance(shares):
+    """Student's 95% width over the normal's, at Satterthwaite's degrees of freedom."""
+    squares = (shares - shares.mean()) ** 2
+    freedom = (len(shares) - 1) * min(2 * squares.mean() ** 2 / squares.var(), 1)
+    return stats.t.ppf(0.975, freedom) / stats.norm.ppf(0.975)
 
 
 def test_the_sandwich_against_the_poisson_formula(varied, poisson, poisson_fit):
@@ -143,6 +155,7 @@ def test_the_sandwich_against_the_poisson_formula(varied, poisson, poisson_fit):
     expected = poisson_sandwich(varied, maximum.estimate)
     assert_allclose(maximum.robust_se[["x", "Intercept"]], expected, rtol=1e-3)
     wider = poisson_sandwich(varied, maximum.estimate, jackknife=True)
+    wider *= [student_allowance(own) for own in poisson_shares(varied, maximum.estimate, True).T]
     assert_allclose(poisson_fit.summary().sd[["x", "Intercept"]], wider, rtol=0.05)
     naive = bsv.Recurrent(SURV + "x", varied, id="id", baseline="exponential", robust=False)
     assert fit(naive).summary().sd["x"] < 0.6 * expected[0]
@@ -154,8 +167,27 @@ def test_a_heavy_subject_does_not_hide_its_own_score():
     table = fit(bsv.Recurrent(SURV + "x", data, id="id", baseline="exponential")).summary()
     plain, wider = (poisson_sandwich(data, table["mean"], k)[0] for k in (False, True))
     assert wider > 1.25 * plain
-    allowance = np.sqrt(30 / 29) * 2.045 / 1.96
-    assert table.sd["x"] == pytest.approx(allowance * wider, rel=0.06)
+    allowance = student_allowance(poisson_shares(data, table["mean"], True)[:, 0])
+    assert allowance > 1.1 * 2.045 / 1.96
+    assert table.sd["x"] == pytest.approx(np.sqrt(30 / 29) * allowance * wider, rel=0.06)
+
+
+def test_the_stretch_ignores_units_and_the_order_of_terms():
+    data = simulated(30, sd=0.8).assign(z=lambda rows: np.exp(rows.id / 10) + 3 * rows.x)
+    moved = data.assign(x=2e4 + 10 * data.x, start=60 * data.start, stop=60 * data.stop)
+    one, other = (
+        bsv.Recurrent(SURV + right, rows, id="id", baseline="weibull")
+        for right, rows in (("x + z", data), ("z + x", moved))
+    )
+
+    def move(v):
+        level = v["Intercept"] - 2e3 * v["beta"][0] - np.log(60) * v["shape"]
+        return v | {"beta": v["beta"][::-1] / [[1], [10]], "Intercept": level}
+
+    raw = fit(one)._posterior.uncalibrated
+    expected = one._sandwich.calibrate(one._spec.parameters, raw)
+    found = other._sandwich.calibrate(other._spec.parameters, move(raw))
+    assert_allclose(found["beta"].std(axis=1), move(expected)["beta"].std(axis=1), rtol=0.03)
 
 
 def test_a_few_subjects_never_narrow_the_posterior():

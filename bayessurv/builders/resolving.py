@@ -13,10 +13,9 @@ from bayessurv.posterior.carrying import meanings
 from bayessurv.posterior.specification import Specification
 from bayessurv.priors import Belief, Earlier, Prior, Sparse
 from bayessurv.priors.joint import Carried, Horseshoe, Joint
-from bayessurv.priors.parameters import Parameter, apply_priors, require_labels
+from bayessurv.priors.parameters import LEVELS, Parameter, apply_priors, require_labels
 
 _SLOPES = "slopes"
-_LEVELS = ("Intercept", "baseline")
 
 
 def as_mapping(priors: Mapping[str, Prior] | Sparse | None) -> dict[str, Prior]:
@@ -101,14 +100,14 @@ def _with_belief(
     spec: Specification, sample: Sample, parameters: tuple[Parameter, ...], key: str, belief: Belief
 ) -> tuple[Parameter, ...]:
     scope, _, role = key.rpartition(" ~ ")
-    levels = [p for p in parameters if p.scope == scope and p.role in _LEVELS]
-    level = spec.hazard.level(sample, scope) if role in _LEVELS and levels else None
+    levels = [p for p in parameters if p.scope == scope and p.role in LEVELS]
+    level = spec.hazard.level(sample, scope) if role in LEVELS and levels else None
     if level is None or (level[0] is None) != (belief.kind == "prevalence"):
         wanted = "a log odds" if belief.kind == "prevalence" else "the level of an event time"
         fitting = [
             f"{p.scope} ~ {p.role}".removeprefix(" ~ ")
             for p in parameters
-            if p.role in _LEVELS
+            if p.role in LEVELS
             and (found := spec.hazard.level(sample, p.scope))
             and (found[0] is None) == (belief.kind == "prevalence")
         ]
@@ -116,7 +115,7 @@ def _with_belief(
         remedy += ", or RareEvent(prevalence=...)." if belief.kind == "prevalence" else "."
         remedy = f"Key it by {listing(map(repr, fitting))}." if fitting else remedy
         raise ValueError(f"{belief.kind}() is for {wanted}, and {key!r} is not one. {remedy}")
-    moved = min(levels, key=lambda p: _LEVELS.index(p.role))
+    moved = min(levels, key=lambda p: LEVELS.index(p.role))
     if moved.belief:
         raise ValueError(f"{moved.belief} already sets that level. Keep one belief about it.")
     hazard, own = level

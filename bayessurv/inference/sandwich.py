@@ -2,6 +2,8 @@
 
 With H the likelihood's curvature and J the variance of its units' scores, a posterior of
 covariance S should have had S + S (J - H) S. What the prior contributes is left as it is.
+J is itself an estimate, and a rough one where a few units dominate, so each axis is then widened
+until its 95% interval is Student's. Student's draws would leave hazards and counts with no mean.
 """
 
 from collections.abc import Callable
@@ -16,7 +18,7 @@ from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.likelihoods.blocks import Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.integrated import IntegratedLikelihood
-from bayessurv.priors.parameters import Parameter
+from bayessurv.priors.parameters import LEVELS, Parameter
 
 _STEP = 0.1  # in posterior sds
 _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
@@ -40,7 +42,8 @@ class Sandwich:
         sample = conditional.sample
         if not conditional.frailties:
             unit, most = sample.layout.id or "row", sample.layout.form.most_leverage
-            return cls(conditional, sample.subject_weights, unit, most)
+            kind = cls if sample.layout.id else _OfRows
+            return kind(conditional, sample.subject_weights, unit, most)
         if (integrated := IntegratedLikelihood.of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
@@ -101,18 +104,46 @@ class Sandwich:
         with one_blas_thread():
             scores = self._scores(probes, _STEP)
             scores = self._unmasked(scores, lambda u: scale.values(centre + axes @ u))
-            meat = self._scatter(scores) * self._allowance
             pulls = axes.T @ scale.pull_back(probes, self.likelihood.total_and_gradient(probes)[1])
         bends = -np.subtract(*np.split(pulls, 2, axis=1)) / (2 * _STEP)
-        factors, turns = np.linalg.eigh(np.eye(len(meat)) + meat - (bends + bends.T) / 2)
+        meat = self._scatter(scores) * (1 + 1 / self._freedom)
+        spread = np.eye(len(meat)) + meat - (bends + bends.T) / 2
+        widening = self._widening(scores, spread, scale.separated(axes))
+        factors, turns = np.linalg.eigh(widening @ spread @ widening)
         stretch = np.sqrt(factors.clip(1 if self.copies.sum() < _FEW else 0))
         return scale.values(centre + axes @ (turns * stretch) @ turns.T @ standard)
 
+    def _widening(self, scores: np.ndarray, spread: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """From the normal to Student's 95% interval, along each of the orthonormal `basis`.
+
+        The degrees of freedom are Satterthwaite's, 2 V^2 / var(V), for the variance V on each.
+        """
+        squares = ((scores - self._mean(scores)) @ basis) ** 2
+        shares = squares * self.copies.sum() * (1 + 1 / self._freedom)
+        noise = self._variance_of_squares(shares) / self._freedom
+        variance = np.maximum(np.diag(basis.T @ spread @ basis), 0)
+        freedom = (2 * variance**2 / np.maximum(noise, 1e-100)).clip(min(self._freedom, 2))
+        excess = stdtrit(freedom, 0.975) / ndtri(0.975) - 1
+        return np.eye(len(basis)) + (basis * excess) @ basis.T
+
+    def _variance_of_squares(self, squares: np.ndarray) -> np.ndarray:
+        """As observed, but at least that of normal scores, which leaves n - 1 degrees."""
+        mean = self._mean(squares)
+        return np.maximum(self._mean((squares - mean) ** 2), 2 * mean**2)
+
+    def _mean(self, by_unit: np.ndarray) -> np.ndarray:
+        return np.average(by_unit, axis=0, weights=self.copies)
+
     @property
-    def _allowance(self) -> float:
-        """For J being an estimate: n / (n - 1), and the width of Student's 95% interval."""
-        freedom = max(self.copies.sum() - 1, 1)
-        return (1 + 1 / freedom) * (stdtrit(freedom, 0.975) / ndtri(0.975)) ** 2
+    def _freedom(self) -> float:
+        return max(float(self.copies.sum()) - 1, 1)
+
+
+class _OfRows(Sandwich):
+    """Weighted rows keep n - 1 degrees, so that sds stay near King and Zeng's robust errors."""
+
+    def _variance_of_squares(self, squares: np.ndarray) -> np.ndarray:
+        return 2 * self._mean(squares) ** 2
 
 
 @dataclass(frozen=True)
@@ -144,6 +175,20 @@ class _Scale:
         return self._stacked(gradients) * np.where(
             self.is_logged[:, None], self._stacked(values), 1
         )
+
+    def separated(self, axes: np.ndarray) -> np.ndarray:
+        """Orthonormal directions among whitening `axes`, each the nearest to one parameter's own.
+
+        Levels are taken given the rest, as they alone move with the origins and units of the data.
+        """
+        is_level = np.array([p.role in LEVELS for p in self.parameters for _ in p.labels])
+        basis = np.zeros((axes.shape[1], 0))
+        for own in (axes[~is_level].T, axes[is_level].T):
+            own = own - basis @ (basis.T @ own)
+            own /= np.maximum(np.linalg.norm(own, axis=0), np.finfo(float).tiny)
+            left, _, right = np.linalg.svd(own, full_matrices=False)
+            basis = np.hstack([basis, left @ right])
+        return basis
 
     def _stacked(self, values: Values) -> np.ndarray:
         return np.concatenate([values[parameter.name] for parameter in self.parameters])

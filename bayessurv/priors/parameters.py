@@ -23,6 +23,8 @@ from bayessurv.priors.plans import (
 from bayessurv.priors.scopes import Scoped, scoped_name
 from bayessurv.priors.sources import RandomSource
 
+LEVELS = ("Intercept", "baseline")  # the roles that set the height of a predictor
+
 
 @dataclass(frozen=True)
 class Parameter:
