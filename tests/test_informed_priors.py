@@ -318,8 +318,10 @@ def test_sensitivity_is_that_of_arviz_and_flags_a_conflict(rossi, tmp_path):
     assert_allclose(table.prior["fin"], az.psense(tree, group="prior").beta[0], rtol=0.02)
     assert list(table.finding[:3]) == ["prior and data conflict", "", ""]
 
-    effect = result.standardize({"fin": [0, 1]}).survival(52).contrast()
-    assert result.check.prior_sensitivity(effect).finding.iloc[-1] == "prior and data conflict"
+    effect = result.standardize({"fin": [0, 1]}).survival([0, 52]).contrast(reference=1)
+    moved = result.check.prior_sensitivity(effect)
+    assert list(moved.fin) == [0, 0] and moved.prior[0] == moved.likelihood[0] == 0
+    assert list(moved.finding) == ["", "prior and data conflict"]
     result.save(tmp_path / "fit.nc")
     loaded = bsv.load(tmp_path / "fit.nc", data=rossi)
     pd.testing.assert_frame_equal(loaded.check.prior_sensitivity(), table)

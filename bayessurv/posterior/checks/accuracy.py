@@ -2,7 +2,7 @@
 
 A prediction is made at a subject's entry, so it is S(t) / S(entry), for those who enter before t.
 Those whose fate at t is known are weighted by one over their chance of staying uncensored from
-entry until it was (Graf and others, 1999).
+entry until it was (Graf and others, 1999), among rows of like risk and entry time.
 """
 
 from collections.abc import Callable
@@ -18,10 +18,11 @@ from bayessurv.data.outcome import Outcome, asked_times
 from bayessurv.descriptive.groups import members
 from bayessurv.descriptive.incidence import cumulative_incidence
 from bayessurv.errors import DataError, listing
+from bayessurv.posterior.checks.censoring import Censoring, risk_scores
+from bayessurv.posterior.checks.clustering import Clustering, Inflation
 from bayessurv.posterior.checks.empirical import (
     EMPTIED,
     Empirical,
-    normal_quantile,
     quantile_groups,
 )
 from bayessurv.posterior.checks.observed import Observed
@@ -46,13 +47,14 @@ class Calibration:
     _posterior: Posterior
     _table: pd.DataFrame
     _effective: np.ndarray  # how many uncensored subjects each group is worth
+    _inflation: Inflation
 
     def __repr__(self) -> str:
         return f"Risk of the event by {self.time:g}\n{self.summary()!r}"
 
     def summary(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """Each group's mean predicted risk, and its observed risk with Wilson's interval."""
-        risk, pull = self._table["observed"], normal_quantile(ci_prob) ** 2 / self._effective
+        risk, pull = self._table["observed"], self._inflation.reach(ci_prob) ** 2 / self._effective
         centre, reach = risk + pull / 2, np.sqrt(pull * risk * (1 - risk) + pull**2 / 4)
         lower, upper = (((centre + side * reach) / (1 + pull)).clip(0, 1) for side in (-1, 1))
         return self._posterior.marked(self._table.assign(lower=lower, upper=upper))
@@ -68,7 +70,8 @@ class Calibration:
 def brier(observed: Observed, times: Times, frailty: str, cause: int | None) -> pd.DataFrame:
     asked, spells, origin = _times(observed, times), observed.spells, observed.origin
     outcome, curves = spells.outcome, _curves(observed, frailty)
-    censoring = Empirical.of_censoring(outcome, spells.weights, origin)
+    censoring = Censoring.of(outcome, spells.weights, _scores(curves, outcome), origin)
+    censoring = censoring.pooled_if_alike
     pooled, scores = _pooled_risk(observed, cause), []
     for run in np.split(asked, range(_TIMES_AT_ONCE, len(asked), _TIMES_AT_ONCE)):
         for time, risk in zip(run, _risks(observed, curves, run, cause), strict=True):
@@ -87,17 +90,23 @@ def calibration(
     if np.ndim(time):
         raise ValueError("Calibration is at one time. Give a number.")
     asked, spells, origin = _times(observed, time), observed.spells, observed.origin
-    time, risk = float(asked[0]), _risks(observed, _curves(observed, frailty), asked, cause)[0]
-    censoring = Empirical.of_censoring(spells.outcome, spells.weights, origin)
-    pooled = _required_weights(observed, censoring, time)
+    curves, time = _curves(observed, frailty), float(asked[0])
+    risk, scores = _risks(observed, curves, asked, cause)[0], _scores(curves, spells.outcome)
+    # With no scores, it is one curve for all.
+    pooled = Censoring.of(spells.outcome, spells.weights, scores[:0], origin)
+    fallback = _required_weights(observed, pooled, time)
     entered = np.flatnonzero(_has_entered(spells.outcome, time, origin) & (spells.weights > 0))
     # Rounding keeps equal rows together, wherever they fell in a matrix product.
     codes, rows = quantile_groups(risk[entered].round(12), spells.weights[entered], groups), []
+    errors = _happened(spells.outcome, time, cause) - risk
     for own in (entered[group] for group in members(codes)):
         outcome, counts = spells.outcome.take(own), spells.weights[own]
-        # The group's own censoring allows for any that depends on risk, if it lasts long enough.
-        inverse = _weights(outcome, Empirical.of_censoring(outcome, counts, origin), time, origin)
-        inverse = pooled[own] if np.isnan(inverse).any() else inverse
+        censoring = Censoring.of(outcome, counts, scores[:, own], origin).pooled_if_alike
+        inverse = _weights(outcome, censoring, time, origin)
+        # If the group's follow-up ends too soon, only its events are known, and not its risk.
+        if np.isnan(inverse).any() and (outcome.lower >= time).any():
+            inverse = fallback[own]
+        errors[own] *= np.nan_to_num(inverse)
         total = counts @ inverse or np.nan
         happened = (counts * inverse) @ _happened(outcome, time, cause) / total
         effective = total**2 / (counts @ inverse**2)
@@ -106,7 +115,9 @@ def calibration(
         )
     table = pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "effective"])
     effective = table.pop("effective").to_numpy()
-    return Calibration(time, observed.posterior, table.rename_axis("group"), effective)
+    clustering = Clustering.of(observed, spells.subject[entered])
+    inflation = clustering.inflation(clustering.scaled(errors[entered], codes), codes)
+    return Calibration(time, observed.posterior, table.rename_axis("group"), effective, inflation)
 
 
 def _curves(observed: Observed, frailty: str) -> Cohort:
@@ -177,21 +188,38 @@ def _has_entered(outcome: Outcome, time: float, origin: float) -> np.ndarray:
     return (outcome.entry < time) | (outcome.entry <= origin)
 
 
-def _weights(outcome: Outcome, censoring: Empirical, time: float, origin: float) -> np.ndarray:
-    """One over the chance of being seen. It is undefined where that chance is zero at `time`."""
-    spent, entered = censoring.since(outcome.entry, origin), _has_entered(outcome, time, origin)
+def _scores(curves: Cohort, outcome: Outcome) -> np.ndarray:
+    """What the prediction depends on."""
+    return np.vstack([risk_scores(curves, outcome), outcome.entry])
+
+
+def _weights(outcome: Outcome, censoring: Censoring, time: float, origin: float) -> np.ndarray:
+    """One over the chance of being seen, in the smallest parts whose follow-up reaches `time`."""
+    found = np.zeros(len(outcome.entry))
+
+    def fill(part: Censoring) -> bool:
+        if part.halves and all(map(fill, part.halves)):
+            return True
+        found[part.rows] = _inverse_chance(outcome.take(part.rows), part.curve, time, origin)
+        return not np.isnan(found[part.rows]).any()
+
+    fill(censoring)
+    return found
+
+
+def _inverse_chance(outcome: Outcome, curve: Empirical, time: float, origin: float) -> np.ndarray:
+    """It is undefined where the chance is zero at `time`."""
+    spent, entered = curve.since(outcome.entry, origin), _has_entered(outcome, time, origin)
     is_known = entered & (outcome.is_event | (outcome.lower >= time))
-    gained = censoring.before(np.minimum(outcome.midpoint, time)) - spent
-    is_lost = entered & (censoring.before(np.array(time)) - spent > EMPTIED - 1)
+    gained = curve.before(np.minimum(outcome.midpoint, time)) - spent
+    is_lost = entered & (curve.before(np.array(time)) - spent > EMPTIED - 1)
     return np.where(is_lost, np.nan, np.exp(np.minimum(gained, EMPTIED)) * is_known)
 
 
-def _required_weights(observed: Observed, censoring: Empirical, time: float) -> np.ndarray:
-    spells = observed.spells
-    weights = _weights(spells.outcome, censoring, time, observed.origin)
-    weights = np.where(spells.weights > 0, weights, 0)
+def _required_weights(observed: Observed, censoring: Censoring, time: float) -> np.ndarray:
+    weights = _weights(observed.spells.outcome, censoring, time, observed.origin)
     if np.isnan(weights).any():
-        emptied = censoring.times[np.diff(censoring.totals) > EMPTIED - 1][0]
+        emptied = censoring.curve.times[np.diff(censoring.curve.totals) > EMPTIED - 1][0]
         raise DataError(
             f"Everyone at risk is censored at {emptied:g}, so their fate at {time:g} is unknown. "
             "Use an earlier time, or pass id= to the model if the rows are parts of subjects."

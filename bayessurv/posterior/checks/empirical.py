@@ -59,9 +59,8 @@ class Empirical:
         return np.where(entry > origin, self.through(entry), 0)
 
     def time_at(self, total: np.ndarray) -> np.ndarray:
-        """When the total is first passed, or else the last time."""
-        step = np.searchsorted(self.totals[1:], total, "right")
-        return self.times[np.minimum(step, len(self.times) - 1)]
+        """When the total is first passed, if ever."""
+        return np.append(self.times, np.inf)[np.searchsorted(self.totals[1:], total, "right")]
 
 
 def quantile_groups(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """A Kaplan-Meier or Aalen-Johansen curve against those of data simulated from the posterior.
 
 Each row is simulated from its own entry until its censoring. For a row that ended in an event,
-that time was never seen, and is drawn from the group's censoring times after the event. The rows
-of a path are simulated apart, so no covariate is needed where it was not recorded.
+that time was never seen, and is drawn from the later censoring times of the group's rows of like
+risk. The rows of a path are simulated apart, so no covariate is needed where it was not recorded.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from bayessurv.descriptive.incidence import cumulative_incidence
 from bayessurv.descriptive.product_limit import number_at_risk
 from bayessurv.errors import DataError
 from bayessurv.graphs.threads import in_parallel
+from bayessurv.posterior.checks.censoring import Censoring, risk_scores
 from bayessurv.posterior.checks.empirical import EMPTIED, Empirical
 from bayessurv.posterior.checks.observed import Observed
 from bayessurv.posterior.checks.tiles import CELLS
@@ -153,8 +154,7 @@ def _replicate(
     rows = rows.repeat(observed.weights[rows].astype(np.int64))
     outcome, ones, curves = observed.outcome.take(rows), np.ones(len(rows)), curves.take(rows)
     times, periods, origin = _grid(observed, outcome), observed.periods, observed.origin
-    censoring = Empirical.of_censoring(outcome, ones, origin)
-    uncensored = censoring.before(outcome.midpoint)
+    censoring = Censoring.of(outcome, ones, risk_scores(curves, outcome), origin)
     soonest = np.where(outcome.entry > origin, np.nextafter(outcome.entry, np.inf), origin)
     coarsen = _coarsening(observed)
 
@@ -172,11 +172,11 @@ def _replicate(
             marks: Any = [None] * len(simulated)
             if causes:
                 marks = draw_cause(some, simulated.T[None], rng.random(some.shape))[0].T
-        for time, mark in zip(simulated, marks, strict=True):
-            unseen = censoring.time_at(uncensored + rng.standard_exponential(len(rows)))
-            # Nothing was censored after the last event, so follow-up lasted at least until then.
-            unseen = np.where(unseen < censoring.times[-1], unseen, outcome.exit.max())
-            end = np.where(outcome.is_event, unseen, outcome.lower)
+        unseen = censoring.draw(outcome.midpoint, len(simulated), rng)
+        # Nothing was censored after the last event, so follow-up lasted at least until then.
+        unseen = np.where(unseen < censoring.curve.times[-1], unseen, outcome.exit.max())
+        ends = np.where(outcome.is_event, unseen, outcome.lower)
+        for time, end, mark in zip(simulated, ends, marks, strict=True):
             upper = np.where(time <= end, coarsen(time), np.inf)
             found.append(estimate(Outcome(outcome.entry, np.minimum(time, end), upper, mark)))
         return found

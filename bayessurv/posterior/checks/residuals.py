@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayessurv.data.columns import keyword_column, numbers, require_complete
 from bayessurv.data.storage_types import plain
-from bayessurv.descriptive.product_limit import greenwood, product_limit
+from bayessurv.descriptive.product_limit import ProductLimit, greenwood, log_log, product_limit
+from bayessurv.posterior.checks.clustering import Clustering
 from bayessurv.posterior.checks.empirical import normal_quantile, quantile_groups
 from bayessurv.posterior.checks.observed import Observed, Spells
 from bayessurv.posterior.checks.tiles import posterior_mean
@@ -16,6 +17,8 @@ from bayessurv.posterior.curves.cohort import Cohort
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_KNOTS = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,9 +87,13 @@ class Residuals:
 
     def cox_snell(self, ci_prob: float = 0.95) -> pd.DataFrame:
         """The Cox-Snell residuals' own cumulative hazard, which should equal the residual."""
-        residual, event, weight = self._table[["cox_snell", "event", "weight"]].to_numpy().T
+        residual, event, weight = self._counted[["cox_snell", "event", "weight"]].to_numpy().T
         table = product_limit(np.zeros(len(residual)), residual, event, weight)
         band = greenwood(table.survival, table.at_risk, table.events, ci_prob)
+        if clustering := self._clustering:
+            reach = _curve_reach(clustering, table, residual, event, ci_prob)
+            log_se = band["se"] / np.where(table.survival > 0, table.survival, np.nan)
+            band |= log_log(table.survival, log_se * reach / normal_quantile(ci_prob), ci_prob)
         shown = (table.events > 0) & (table.survival > 0)
         sources = {"cumulative_hazard": "survival", "lower": "upper", "upper": "lower"}
         with np.errstate(divide="ignore"):
@@ -99,8 +106,7 @@ class Residuals:
         Along a path, the column's value is the one at entry.
         """
         values, levels = self._column(against)
-        table = self._table[self._table["weight"] > 0]
-        event, residual, weight = table[["event", "martingale", "weight"]].to_numpy().T
+        event, residual, weight = self._counted[["event", "martingale", "weight"]].to_numpy().T
         codes = values.astype(np.int64) if levels else quantile_groups(values, weight, groups)
         size = np.bincount(codes, weight)
         centre, mean, expected = (
@@ -108,7 +114,8 @@ class Residuals:
             for column in (values, residual, event - residual)
         )
         # A martingale's variance is its expected number of events.
-        reach = normal_quantile(ci_prob) * np.sqrt(expected / size)
+        scaled = residual / np.sqrt(np.where(expected > 0, expected, 1))[codes]
+        reach = self._clustering.inflation(scaled, codes).reach(ci_prob) * np.sqrt(expected / size)
         columns = {"subjects": size, "mean": mean, "lower": mean - reach, "upper": mean + reach}
         return pd.DataFrame(columns, pd.Index(levels or centre, name=against))
 
@@ -123,10 +130,18 @@ class Residuals:
         from bayessurv.plots.checks import plot_martingale
 
         (values, levels), means = self._column(against), self.martingale(against, groups, ci_prob)
-        residuals = self._table["martingale"][self._table["weight"] > 0].to_numpy()
+        residuals = self._counted["martingale"].to_numpy()
         centres = np.arange(len(levels)) if levels else means.index.to_numpy()
         bars = np.array([centres, means["mean"], means["lower"], means["upper"]])
         return plot_martingale(values, residuals, bars, against, levels, ax)
+
+    @property
+    def _counted(self) -> pd.DataFrame:
+        return self._table[self._table["weight"] > 0]
+
+    @property
+    def _clustering(self) -> Clustering:
+        return Clustering.of(self._observed, np.flatnonzero(self._table["weight"]))
 
     def _column(self, name: str) -> tuple[np.ndarray, list[str]]:
         """The counted subjects' values; if they are not numbers, their codes and the levels."""
@@ -138,3 +153,21 @@ class Residuals:
             return numbers(plain(frame[name])), []
         codes, levels = pd.factorize(frame[name], sort=True)
         return codes.astype(float), [str(level) for level in levels]
+
+
+def _curve_reach(
+    clustering: Clustering,
+    table: ProductLimit,
+    residual: np.ndarray,
+    event: np.ndarray,
+    ci_prob: float,
+) -> np.ndarray:
+    """Along a cumulative hazard, from each subject's influence on it at a few points."""
+    step, expected = np.searchsorted(table.times, residual), table.events / table.at_risk**2
+    knots = np.unique(np.linspace(0, len(table.times) - 1, _KNOTS).astype(np.int64))
+    together, found = np.zeros(len(step), np.int64), []
+    for knot in knots:
+        influence = event * (step <= knot) / table.at_risk[step]
+        influence -= expected.cumsum()[np.minimum(step, knot)]
+        found.append(clustering.inflation(clustering.scaled(influence, together), together))
+    return np.interp(table.times, table.times[knots], [one.reach(ci_prob)[0] for one in found])

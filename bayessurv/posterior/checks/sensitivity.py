@@ -26,12 +26,16 @@ def prior_sensitivity(posterior: Posterior, estimate: Estimate | None) -> pd.Dat
         array = estimate.draws.to_numpy()
         draws = array.reshape(np.prod(posterior.sizes), -1).T
         keys = estimate.summary().loc[:, :"mean"].drop(columns="mean")
+        if estimate.reference is not None:  # its contrast with itself is a constant
+            others = np.arange(len(keys)) * len(estimate) // len(keys) != estimate.reference
+            draws, keys = draws[others], keys[others].reset_index(drop=True)
     else:
         raise ValueError("Pass a prediction from this fit, such as fit.standardize().rmst(52).")
 
-    varies = np.isfinite(draws).all(axis=1) & (draws != draws[:, :1]).any(axis=1)
+    is_fixed = (draws == draws[:, :1]).all(axis=1)  # as survival is at time zero
+    varies = np.isfinite(draws).all(axis=1) & ~is_fixed
     standard = (draws[varies].T / draws[varies].std(axis=1)).T  # units must not matter
-    table = keys.assign(prior=np.nan, likelihood=np.nan)
+    table = keys.assign(**dict.fromkeys(["prior", "likelihood"], np.where(is_fixed, 0, np.nan)))
     totals = {"prior": posterior.log_prior, "likelihood": _log_likelihood(posterior)}
     for name, total in totals.items() if varies.any() else ():
         table.loc[varies, name] = _sensitivity(standard, total)
