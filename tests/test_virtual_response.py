@@ -63,6 +63,22 @@ def test_grouped_times_and_the_bootstrap_agree_with_the_partial_likelihood():
     assert found.summary().sd["x"] == pytest.approx(se, rel=0.15)
 
 
+def test_small_tests_have_the_jackknifes_spread_about_the_estimate():
+    x, ratios = np.repeat([0.0, 1, 2, 3], 10), []
+    for seed in range(12):
+        data = life_test(x, 0.5 * x - 0.7, seed=seed)
+        columns, failed = np.array([x, 0 * x, data.t]), data.e.to_numpy()
+
+        def root(kept, columns=columns, failed=failed):
+            return brentq(lambda b: log_rank_score(*columns[:, kept], failed[kept], b), -5, 5)
+
+        draws = fit(data, draws=1000).idata["posterior"]["beta"].to_numpy()
+        assert np.median(draws) == pytest.approx(root(x >= 0), abs=1e-4)
+        jackknife = np.std([root(kept) for kept in ~np.eye(40, dtype=bool)]) * np.sqrt(39)
+        ratios.append(draws.std() / jackknife)
+    assert np.mean(ratios) == pytest.approx(2.023 / 1.96, abs=0.05)  # Student's, on 39 degrees
+
+
 def test_the_first_virtual_responses_by_hand():
     # Levels 0 and 1 have 2 and 2, 1 and 2, then 1 and 1 at risk, so they expect 4/3 and 5/3 events.
     data = pd.DataFrame({"x": [0, 0, 1, 1], "t": [1, 3, 2, 3], "e": [1, 1, 1, 0]})

@@ -25,6 +25,11 @@ _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
 _MOST_HEAVY = 256  # units whose leverage is measured
 
 
+def student_width(freedom: np.ndarray | float) -> np.ndarray:
+    """Student's 95% interval over the normal's."""
+    return np.asarray(stdtrit(freedom, 0.975) / ndtri(0.975))
+
+
 @dataclass(frozen=True)
 class Sandwich:
     """A likelihood whose units are independent, and how many times each one counts."""
@@ -123,8 +128,7 @@ class Sandwich:
         noise = self._variance_of_squares(shares) / self._freedom
         variance = np.maximum(np.diag(basis.T @ spread @ basis), 0)
         freedom = (2 * variance**2 / np.maximum(noise, 1e-100)).clip(min(self._freedom, 2))
-        excess = stdtrit(freedom, 0.975) / ndtri(0.975) - 1
-        return np.eye(len(basis)) + (basis * excess) @ basis.T
+        return np.eye(len(basis)) + (basis * (student_width(freedom) - 1)) @ basis.T
 
     def _variance_of_squares(self, squares: np.ndarray) -> np.ndarray:
         """As observed, but at least that of normal scores, which leaves n - 1 degrees."""

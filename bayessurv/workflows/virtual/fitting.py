@@ -6,6 +6,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from bayessurv.data.edges import edge_labels, interval_labels
+from bayessurv.data.forms import Form
 from bayessurv.data.frames import Frame
 from bayessurv.data.sample import Sample
 from bayessurv.errors import check_choice
@@ -14,11 +15,12 @@ from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.piecewise import PiecewiseBaseline
 from bayessurv.hazards.predictor import WEAK
 from bayessurv.hazards.virtual import VirtualHazard
+from bayessurv.inference.sandwich import student_width
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.posterior.prediction import Seed
 from bayessurv.posterior.specification import Specification
 from bayessurv.priors.parameters import Parameter
-from bayessurv.workflows.virtual.iteration import Iteration, best_local
+from bayessurv.workflows.virtual.iteration import Iteration, Path, best_local
 from bayessurv.workflows.virtual.reading import read_levels, require_eventful_levels
 from bayessurv.workflows.virtual.regressions import LeastSquares, LocalPolynomial, Regression
 from bayessurv.workflows.virtual.responses import HazardResponse, LifetimeResponse
@@ -93,7 +95,7 @@ def virtual_response(
     path, is_lifetime = iteration.path(), response == "lifetime"
     edges = _edges(sample, units, (regression.basis @ path.estimate)[:, 0] * is_lifetime)
     rng = np.random.default_rng(random_seed)
-    coefficients, levels = _bootstrap(iteration, path.estimate, edges, draws, rng)
+    coefficients, levels = _bootstrap(iteration, path, edges, draws, rng)
 
     hazard: Hazard
     centre = units.shares @ units.x
@@ -128,7 +130,7 @@ def virtual_response(
 
 def _bootstrap(
     iteration: Iteration,
-    estimate: np.ndarray,
+    path: Path,
     edges: np.ndarray,
     draws: int,
     rng: np.random.Generator,
@@ -136,17 +138,28 @@ def _bootstrap(
     """The coefficients, and the log baseline hazard at V = 1, under random weights on the units."""
     response, basis = iteration.response, iteration.regression.basis
     count, targets = response.units.count, iteration.regression.targets(draws, rng)
+    variance, estimate = _weight_sds(iteration, path, edges)[:, None] ** 2, path.estimate
     batch, found = max(_CELLS // (response.cells + basis.size), 16), []
     for first in range(0, draws, batch):
         own = targets[:, first : first + batch]
         # No estimate depends on the weights' total, so gammas serve as a Dirichlet.
-        weights = rng.standard_gamma(count[:, None], (len(count), own.shape[1]))
+        weights = rng.gamma(count[:, None] / variance, variance, (len(count), own.shape[1]))
         np.maximum(weights, 1e-12 * count[:, None], out=weights)
         coefficients = iteration.solve(weights, estimate, own)
         rates = response.rates(edges, basis @ coefficients, weights, basis @ estimate)
         found.append((coefficients, np.log(rates)))
     coefficients, levels = map(np.hstack, zip(*found, strict=True))
-    return coefficients, levels
+    # Draws lean away from the estimate as it does from the truth, which would double its bias.
+    return coefficients - np.median(coefficients, axis=1, keepdims=True) + estimate, levels
+
+
+def _weight_sds(iteration: Iteration, path: Path, edges: np.ndarray) -> np.ndarray:
+    """A unit pulls the fit towards itself, which hides its residual. This is the jackknife's cure.
+
+    The spread is also an estimate, so it is widened to Student's interval.
+    """
+    leverage = iteration.leverages(path, edges).clip(0, Form.most_leverage)
+    return student_width(max(iteration.response.units.count.sum() - 1, 1)) / (1 - leverage)
 
 
 def _edges(sample: Sample, units: Units, log_stretch: np.ndarray) -> np.ndarray:

@@ -54,6 +54,14 @@ class Iteration:
             coefficients.append(after[:, 0].copy())
         return Path(np.array(coefficients), np.array(responses), expected)
 
+    def leverages(self, path: Path, edges: np.ndarray) -> np.ndarray:
+        """Of one unit in each row: its level's, times its share of the level's expected events."""
+        response, units = self.response, self.response.units
+        own = response.exposures(edges, self.regression.basis @ path.estimate)
+        totals = np.maximum(np.bincount(units.level, units.count * own), np.finfo(float).tiny)
+        by_level = self.regression.leverages(response.slope**2 * path.expected)
+        return by_level[units.level] * (own / totals[units.level])
+
     def solve(self, weights: np.ndarray, start: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The coefficients under each column of weights."""
         for *_, coefficients in self._steps(weights, start, targets, is_draw=True):  # noqa: B007
@@ -122,6 +130,6 @@ def best_local(response: Response, degree: int, tolerance: float, limit: int) ->
         with suppress(NotConvergedError):
             expected = Iteration(response, regression, max(tolerance, 1e-4), limit).path().expected
             misfit = kl_div(units.events, np.maximum(expected[:, 0], 0)).sum()
-            aic = 2 * (misfit + regression.degrees_of_freedom(expected))
+            aic = 2 * (misfit + regression.leverages(expected).sum())
         scored.append((round(aic, 2), regression))
     return min(scored, key=lambda pair: pair[0])[1]

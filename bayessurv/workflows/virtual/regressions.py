@@ -18,6 +18,10 @@ class Regression(ABC):
     ) -> np.ndarray:
         """The change in the coefficients. `scores` are the residuals times their weights."""
 
+    @abstractmethod
+    def leverages(self, weights: np.ndarray) -> np.ndarray:
+        """How far each level's fit follows its own response, for one draw's weights."""
+
     def targets(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """What each draw's coefficients are shrunk toward."""
         return np.zeros((self.basis.shape[1], draws))
@@ -34,12 +38,16 @@ class LeastSquares(Regression):
     def step(
         self, coefficients: np.ndarray, weights: np.ndarray, scores: np.ndarray, targets: np.ndarray
     ) -> np.ndarray:
-        design = self._design
-        ridge = np.diag(np.append(0.0, np.full(len(coefficients), self._penalty)))
-        gradient = design.T @ scores
+        gradient = self._design.T @ scores
         gradient[1:] -= self._penalty * (coefficients - targets) * self._sd
-        normal = (design.T * weights.T[:, None]) @ design + ridge
-        return _solve(normal, gradient.T).T[1:] / self._sd
+        return _solve(self._normal(weights), gradient.T).T[1:] / self._sd
+
+    def leverages(self, weights: np.ndarray) -> np.ndarray:
+        return (_solve(self._normal(weights), self._design) * self._design * weights).sum(axis=1)
+
+    def _normal(self, weights: np.ndarray) -> np.ndarray:
+        ridge = np.diag(np.append(0.0, np.full(len(self._sd), self._penalty)))
+        return (self._design.T * weights.T[:, None]) @ self._design + ridge
 
     def targets(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         # Shrinking every draw toward zero would show no doubt about what the design cannot tell.
@@ -71,10 +79,9 @@ class LocalPolynomial(Regression):
         g = _solve(self._normal(weights), np.moveaxis(sums, 0, -1))[..., 0]
         return g - self._mean @ g - coefficients
 
-    def degrees_of_freedom(self, weights: np.ndarray) -> float:
-        """The trace of the smoother, for one draw's weights."""
+    def leverages(self, weights: np.ndarray) -> np.ndarray:
         terms = np.moveaxis(self._kernels[: self._degree + 1], 0, -1) * weights
-        return float(np.sum(_solve(self._normal(weights), terms)[..., 0] * self.basis.T))
+        return (_solve(self._normal(weights), terms)[..., 0] * self.basis.T).sum(axis=0)
 
     def _normal(self, weights: np.ndarray) -> np.ndarray:
         orders = np.arange(self._degree + 1)

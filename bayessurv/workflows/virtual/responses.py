@@ -42,6 +42,21 @@ class Response(ABC):
     ) -> np.ndarray:
         """The baseline hazard by (interval, draw). `estimate` is log V for the data as they are."""
 
+    def exposures(self, edges: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """The baseline's cumulative hazard over each row's time at risk."""
+        units, speed = self.units, self._speed(estimate)
+        totals = np.append(0.0, np.cumsum(self._usual(edges, estimate)[:, 0] * np.diff(edges)))
+        entry, exit = (np.interp(t * speed, edges, totals) for t in (units.entry, units.exit))
+        return exit - entry
+
+    def _usual(self, edges: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """The rates for the data as they are."""
+        return self.rates(edges, estimate, self.units.count[:, None], estimate)
+
+    def _speed(self, log_v: np.ndarray) -> np.ndarray | float:
+        """Of each row's time on the baseline's clock."""
+        return 1.0
+
 
 class HazardResponse(Response):
     """S_j(t) = S0(t)^V_j."""
@@ -150,12 +165,22 @@ class LifetimeResponse(Response):
     def rates(
         self, edges: np.ndarray, log_v: np.ndarray, weights: np.ndarray, estimate: np.ndarray
     ) -> np.ndarray:
-        def totals(units: Units, log_v: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            speed = np.exp(-log_v)[units.level]
-            times = units.entry[:, None] * speed, units.exit[:, None] * speed
-            return events_and_exposure(edges, *times, w * units.failed[:, None], w)
-
         # A draw can move all of an interval's events out of it, which must not make its rate zero.
-        usual = np.divide(*totals(self._all, estimate, self._all.count[:, None]))
-        events, exposure = totals(self.units, log_v, weights)
+        usual = self._usual(edges, estimate)
+        events, exposure = _totals(edges, self.units, log_v, weights)
         return (events + _STEADYING_EVENTS) / (exposure + _STEADYING_EVENTS / usual)
+
+    def _speed(self, log_v: np.ndarray) -> np.ndarray:
+        return np.exp(-log_v)[self.units.level, 0]
+
+    def _usual(self, edges: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        return np.divide(*_totals(edges, self._all, estimate, self._all.count[:, None]))
+
+
+def _totals(
+    edges: np.ndarray, units: Units, log_v: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The events and time at risk in each interval of the clock t / V."""
+    speed = np.exp(-log_v)[units.level]
+    times = units.entry[:, None] * speed, units.exit[:, None] * speed
+    return events_and_exposure(edges, *times, weights * units.failed[:, None], weights)
