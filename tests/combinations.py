@@ -21,18 +21,19 @@ def _each(keyword, values):
     return [{keyword: value} for value in values]
 
 
+_DISCRETE = (
+    _each("link", ["cloglog", "logit", "probit", "loglog", "scobit"]),
+    _each("baseline", ["interval", "smooth", "cubic", "spline"]),
+    _each("censored_period", ["fraction", "survived"]),
+)
+BY_PERIOD = "`DiscreteHazard`, person-period rows"
 # By the row of the manual's table: the builder, and lists from each of which one entry is drawn.
 MODELS = {
     "`Cox`": (bsv.Cox, _each("baseline", _HAZARDS)),
     "`Cox`, partial": (bsv.Cox, [{"baseline": "partial"}], _each("ties", ["efron", "breslow"])),
     "`AFT`": (bsv.AFT, _each("family", _TIMES), _each("shape", ["~ 1", "~ 1", "~ z"])),
     "`AFT`, logistic": (bsv.AFT, [{"family": "logistic"}]),
-    "`DiscreteHazard`": (
-        bsv.DiscreteHazard,
-        _each("link", ["cloglog", "logit", "probit", "loglog", "scobit"]),
-        _each("baseline", ["interval", "smooth", "cubic", "spline"]),
-        _each("censored_period", ["fraction", "survived"]),
-    ),
+    "`DiscreteHazard`": (bsv.DiscreteHazard, *_DISCRETE),
     "`CompetingRisks`": (
         bsv.CompetingRisks,
         _each("baseline", [*_HAZARDS, "partial"]),
@@ -56,7 +57,9 @@ MODELS = {
         _each("family", ["poisson", "negbinomial"]),
         _each("zeros", [None, "inflated", "hurdle"]),
     ),
+    BY_PERIOD: (bsv.DiscreteHazard, *_DISCRETE, _each("sampling_rate", [None, None, 0.6])),
 }
+LOG_TIME = "tve in log time"
 # By the column of that table, where there is one.
 TERMS = {
     "factor": "f",
@@ -64,7 +67,7 @@ TERMS = {
     "`offset()`": "offset(o)",
     "`s()`": "s(v)",
     "`tve()`": "tve(r)",
-    "tve in log time": "tve(q, 'log')",
+    LOG_TIME: "tve(q, 'log')",
     "`strata()`": "strata(h)",
 }
 FRAILTIES = {
@@ -77,6 +80,11 @@ FRAILTIES = {
 PATHS = "Changing covariates"
 INTERVAL, ENTRY, GAMMA, WEIGHTS = "`Interval`", "Late entry", "Gamma frailty", "weights"
 SUBJECTS, CUTS = 72, np.array([0, 0.5, 1, 1.5, 2.5, 4, 6.5])
+
+
+def _changed(rows, rng):
+    changed = {name: rng.normal(size=len(rows)) for name in "vroq"}
+    return rows.assign(z=rng.integers(0, 2, len(rows)), **changed)
 
 
 @dataclass(frozen=True)
@@ -117,12 +125,14 @@ class Case:
     def is_timed(self):
         return self.builder not in (bsv.Count, bsv.RareEvent)
 
-    def build(self, data, unit=1.0, *, weighted=True):
+    def build(self, data, unit=1.0, *, weighted=True, cuts=CUTS):
         options = dict(self.options)
         if self.is_timed:
             options["id"] = "id"
-        if self.builder is bsv.DiscreteHazard:
-            options["cuts"] = CUTS * unit
+        if self.model == BY_PERIOD:
+            options["period"] = "period"
+        elif self.builder is bsv.DiscreteHazard:
+            options["cuts"] = cuts * unit
         if self.builder is bsv.Count:
             options["exposure"] = "stop"
         if GAMMA in self.features:
@@ -137,12 +147,29 @@ class Case:
         left = f"Surv({'start, ' * has_start}stop, {event})"
         if INTERVAL in self.features:
             left = f"Interval(lower, upper{', entry=start' * has_start})"
+        elif self.model == BY_PERIOD:
+            left = "event"
         elif not self.is_timed and not has_start:
             left = "count" if self.builder is bsv.Count else "event"
         terms = [term for name, term in (TERMS | FRAILTIES).items() if name in self.features]
         return f"{left} ~ {' + '.join(['x', 'z', *terms])}"
 
     def data(self):
+        """Person-period rows come with a row after each event, and may have been thinned."""
+        if self.model != BY_PERIOD:
+            return self.spells()
+        rng, spells = np.random.default_rng(self.seed), self.without([PATHS]).spells()
+        options = {"id": "id", "censored_period": self.options["censored_period"]}
+        rows = bsv.person_period("Surv(start, stop, event)", spells, CUTS, **options)
+        if PATHS in self.features:
+            rows = _changed(rows, rng)
+        rows = rows[
+            (rows.event == 1) | (rng.random(len(rows)) < (self.options["sampling_rate"] or 1))
+        ]
+        after = rows[rows.event == 1].assign(period=lambda last: last.period + 1)
+        return pd.concat([rows, after], ignore_index=True)
+
+    def spells(self):
         rng, row = np.random.default_rng(self.seed), np.arange(SUBJECTS)
         start = (rng.uniform(0.1, 0.9, SUBJECTS) * (row % 3 == 0)).round(2) * (
             ENTRY in self.features
@@ -174,9 +201,7 @@ class Case:
             more = last.assign(start=last.stop, stop=later, event=rng.random(len(last)) < 0.6)
             data = pd.concat([data, more], ignore_index=True)
         if PATHS in self.features:
-            data = self.split(data)
-            changed = {name: rng.normal(size=len(data)) for name in "vroq"}
-            data = data.assign(z=rng.integers(0, 2, len(data)), **changed)
+            data = _changed(self.split(data), rng)
         return data
 
     def split(self, data):
@@ -192,11 +217,18 @@ class Case:
         early = data.assign(stop=cut, lower=cut, upper=np.nan, event=False, cause=0)[cut.notna()]
         return pd.concat([data.assign(start=cut.fillna(data.start)), early], ignore_index=True)
 
+    def as_spells(self, periods):
+        """The model of whole subjects that person-period rows stand for."""
+        options = {k: v for k, v in self.options.items() if k != "sampling_rate"}
+        whole = replace(self, model="`DiscreteHazard`", options=options)
+        return whole.build(whole.data(), cuts=CUTS[: periods + 1])
+
     def repeated(self, data):
         rows = data.loc[data.index.repeat(data.w)]
         return rows.assign(id=rows.id + SUBJECTS * rows.groupby(level=0).cumcount().to_numpy())
 
     def in_other_units(self, data, unit):
         times = ["start", "stop", "lower", "upper", *["o"] * ("logistic" in self.model)]
+        times += ["period"] * (self.model == BY_PERIOD)
         moved = {name: 2000 + 10 * data[name] for name in "xvrq"}
         return data.assign(**{name: data[name] * unit for name in times}, **moved)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayessurv as bsv
 
-from support import inject
+from support import inject, numbers
 
 FRAIL = "Surv(t, d) ~ x + (1 | g)"
 
@@ -96,9 +96,17 @@ def test_kaplan_meier_allows_for_censoring_by_a_covariate():
 def test_scores_allow_for_censoring_by_a_covariate():
     data = censored_by_risk(0, 40_000, -1.0)
     check, whole = exponential(data), data.assign(t=data.true, d=True)
-    assert check.brier(0.7).brier[0] == pytest.approx(check.brier(0.7, whole).brier[0], abs=0.004)
+    found, expected = (check.brier(0.7, d)[["brier", "no_covariates"]] for d in (data, whole))
+    assert_allclose(found, expected, atol=0.004)
     found, expected = (check.calibration(0.7, d, groups=2).summary() for d in (data, whole))
     assert_allclose(found.observed, expected.observed, atol=0.01)
+
+
+def test_a_high_risk_is_uncertain_if_few_could_have_been_seen_to_escape_it():
+    # Of 100, 90 have the event at once. Nine are then censored, and the last has it too.
+    data = censored_by_risk(0, 100, 0)
+    data = data.assign(t=[0.1] * 90 + [0.2] * 9 + [0.3], d=[True] * 90 + [False] * 9 + [True])
+    assert exponential(data).calibration(1, groups=1).summary().lower[0] < 0.9
 
 
 def test_a_group_whose_follow_up_ends_too_soon_has_no_observed_risk():
@@ -108,3 +116,32 @@ def test_a_group_whose_follow_up_ends_too_soon_has_no_observed_risk():
     risks = check.calibration(1)
     assert list(risks.summary().observed.isna()[[0, 4]]) == [False, True]
     risks.plot().figure.canvas.draw()
+
+
+@pytest.mark.parametrize("family, spread", [("gamma", "var(id)"), ("lognormal", "sd(id)")])
+def test_a_later_wait_is_judged_by_what_the_subjects_past_says_of_its_frailty(family, spread):
+    rng = np.random.default_rng(0)
+    frailty = rng.gamma(1, 1, 600) if family == "gamma" else rng.lognormal(0, 1, 600)
+    rows = []
+    for subject, count in enumerate(rng.poisson(2 * frailty)):
+        times = [0, *np.sort(rng.uniform(0, 2, count)), 2]
+        rows += [(subject, times[k], times[k + 1], k < count, k) for k in range(count + 1)]
+    data = pd.DataFrame(rows, columns=["id", "s", "t", "d", "before"]).sample(
+        frac=1, random_state=0
+    )
+    options = {"id": "id", "baseline": "exponential", "frailty_family": family}
+    model = bsv.Recurrent("Surv(s, t, d) ~ (1 | id)", data, **options)
+    residuals = inject(model, Intercept=0, **{spread: 1}).check.residuals()
+    assert misses(residuals.martingale("before", 4, 0.999), 0) == 0
+    curve = residuals.cox_snell(0.999).query("residual > 0.1")
+    assert misses(curve, curve.residual) == 0
+    wrong = inject(model, Intercept=0, **{spread: 0.1}).check.residuals()
+    assert misses(wrong.martingale("before", 4, 0.999), 0) >= 0.5
+
+    # So is a prediction for one who has had two events by time 1.
+    many = rng.gamma(1, 1, 400_000) if family == "gamma" else rng.lognormal(0, 1, 400_000)
+    alike = many[rng.poisson(many) == 2]
+    known = inject(model, Intercept=0, **{spread: 1})
+    whom = known.predict(pd.DataFrame(index=[0]), given=1, event=3, clock="ahead")
+    assert numbers(whom.expected_count(1)) == pytest.approx(alike.mean(), rel=0.01)
+    assert numbers(whom.survival(1)) == pytest.approx(np.exp(-alike).mean(), rel=0.01)

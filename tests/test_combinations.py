@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 import bayessurv as bsv
 from bayessurv.graphs import tracing
 
-from combinations import ENTRY, FRAILTIES, GAMMA, MODELS, PATHS, WEIGHTS, Case
+from combinations import BY_PERIOD, ENTRY, FRAILTIES, GAMMA, LOG_TIME, MODELS, PATHS, WEIGHTS, Case
 from support import EXAMPLES, density, inject, numbers
 
 INTERCEPT, SLOPE, *_ = FRAILTIES
-COLUMNS = {"tve in log time": "`tve()`"}
+COLUMNS = {LOG_TIME: "`tve()`"}
 UNIT = 86_400.0
 
 
@@ -82,7 +82,7 @@ def at_fixed_point(model):
 
 def predicted(fit, case, rows):
     whom = fit.predict(rows, frailty="typical")
-    return numbers(whom.survival([1, 2.5]) if case.is_timed else whom.probability())
+    return numbers(whom.survival([1, 4]) if case.is_timed else whom.probability())
 
 
 @pytest.mark.parametrize("seed", range(len(MODELS) * EXAMPLES))
@@ -98,12 +98,19 @@ def test_a_combination_keeps_the_invariances_or_is_refused(seed, tmp_path):
     assert np.isfinite(expected).all()
 
     others = {"row order": case.build(data.sample(frac=1, random_state=seed))}
-    if TABLE[case.model][PATHS] == "yes":
+    unlabelled = {}
+    if case.model == BY_PERIOD:
+        unlabelled["first period"] = case.build(data.assign(period=data.period - 3))
+        # The rows count periods and do not hold the cuts, so they have another log of time.
+        if not ({LOG_TIME, PATHS} & case.features or case.options["sampling_rate"]):
+            unlabelled["whole subjects"] = case.as_spells(len(model._spec.layout.periods))
+    elif TABLE[case.model][PATHS] == "yes":
         others["split follow-up"] = case.build(case.split(data))
     if WEIGHTS in case.features:
         others["repeated rows"] = case.build(case.repeated(data), weighted=False)
     for name, other in others.items():
         assert other._spec.labels == model._spec.labels, name
+    for name, other in (others | unlabelled).items():
         assert_allclose(at_fixed_point(other)[1], expected, rtol=1e-8, err_msg=name)
     # A density in other units of time differs by a constant.
     rescaled = at_fixed_point(case.build(case.in_other_units(data, UNIT), UNIT))[1]

@@ -336,6 +336,9 @@ def test_sensitivity_clears_the_defaults_and_flags_tight_priors(rossi):
     priors = {"fin": ratio(0.7, 0.68, 0.72)}
     table = fit(bsv.Cox(ROSSI, rossi, priors=priors)).check.prior_sensitivity()
     assert table.finding["fin"] == "rests on the prior"
+    priors = {"fin": ratio(0.9, 0.63, 1.29)}  # as sure as the data, and within one sd
+    table = fit(Exponential(ROSSI, rossi, priors=priors)).check.prior_sensitivity()
+    assert table.finding["fin"] == "rests partly on the prior"
 
 
 def test_only_the_variance_of_a_random_walk_is_power_scaled():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from bayessurv.data.covariates import Covariates, Encoder
 from bayessurv.data.discrete import period_spans
 from bayessurv.data.expressions import Expression
 from bayessurv.data.outcome import spells, times
+from bayessurv.data.repeated import Repeated
 from bayessurv.data.sample import Layout
 from bayessurv.data.sides import Response
 from bayessurv.data.storage_types import plain
@@ -24,6 +26,7 @@ from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.posterior.curves.assembly import Paths, assemble
 from bayessurv.posterior.curves.cohort import Cohort
+from bayessurv.posterior.curves.marginal import MarginalCurves
 from bayessurv.posterior.curves.numbered import NumberedCurves
 from bayessurv.posterior.specification import Specification
 from bayessurv.posterior.state import Posterior
@@ -112,6 +115,10 @@ def from_covariates(
         frame = frame.set_axis(paths.subjects.labels.to_flat_index().rename(None))
     scale = spec.follow_up - max(hazard.start, 0) or 1.0
     curves = assemble(hazard, values, rows, scale, marginal, paths)
+    if options.event and given is not None and isinstance(curves, MarginalCurves):
+        # On a clock that runs on, the earlier events all fell before `given`, and mark the frail.
+        form = cast(Repeated, spec.layout.form)
+        curves = curves if form.is_gap or form.marginals else curves.having_had(options.event - 1)
     periods = spec.layout.periods
     if periods and periods.is_numbered and not options.constant_hazard:
         curves = NumberedCurves(curves, periods.edges)

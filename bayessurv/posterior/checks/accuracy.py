@@ -76,8 +76,10 @@ def brier(observed: Observed, times: Times, frailty: str, cause: int | None) -> 
     for run in np.split(asked, range(_TIMES_AT_ONCE, len(asked), _TIMES_AT_ONCE)):
         for time, risk in zip(run, _risks(observed, curves, run, cause), strict=True):
             weights = spells.weights * _required_weights(observed, censoring, time)
-            errors = (np.array([risk, pooled(time)]) - _happened(outcome, time, cause)) ** 2
-            scores.append(np.average(errors, axis=1, weights=weights))
+            errors = np.array([risk, pooled(time)]) - _happened(outcome, time, cause)
+            if censoring.halves:  # then the pooled curve is biased, and too easy to beat
+                errors[1] -= np.average(errors[1], weights=weights)
+            scores.append(np.average(errors**2, axis=1, weights=weights))
     model, null = np.transpose(scores)
     skill = 1 - model / np.where(null > 1e-20, null, np.nan)
     table = pd.DataFrame({"time": asked, "brier": model, "no_covariates": null, "skill": skill})
@@ -107,17 +109,30 @@ def calibration(
         if np.isnan(inverse).any() and (outcome.lower >= time).any():
             inverse = fallback[own]
         errors[own] *= np.nan_to_num(inverse)
-        total = counts @ inverse or np.nan
-        happened = (counts * inverse) @ _happened(outcome, time, cause) / total
-        effective = total**2 / (counts @ inverse**2)
+        predicted = np.average(risk[own], weights=counts)
         rows.append(
-            (counts.sum(), np.average(risk[own], weights=counts), min(happened, 1), effective)
+            (counts.sum(), predicted, *_risk(_happened(outcome, time, cause), counts, inverse))
         )
     table = pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "effective"])
     effective = table.pop("effective").to_numpy()
     clustering = Clustering.of(observed, spells.subject[entered])
     inflation = clustering.inflation(clustering.scaled(errors[entered], codes), codes)
     return Calibration(time, observed.posterior, table.rename_axis("group"), effective, inflation)
+
+
+def _risk(happened: np.ndarray, counts: np.ndarray, inverse: np.ndarray) -> tuple[float, float]:
+    """The weighted share of events, and how many uncensored subjects that is worth."""
+    total = counts @ inverse or np.nan
+    risk = min((counts * inverse) @ happened / total, 1)
+    of_events, of_others = (
+        np.average(inverse, weights=shares) if shares.any() else otherwise
+        for shares, otherwise in (
+            (counts * inverse * happened, 1),
+            (counts * inverse * ~happened, inverse.max()),
+        )
+    )
+    # The rarer outcome has most of the variance, so its weights count the most.
+    return risk, total / ((1 - risk) * of_events + risk * of_others)
 
 
 def _curves(observed: Observed, frailty: str) -> Cohort:

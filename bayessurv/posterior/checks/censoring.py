@@ -51,7 +51,10 @@ class Censoring:
         def grow(rows: np.ndarray) -> Censoring:
             own, counts = outcome.take(rows), weights[rows]
             whole = cls(rows, Empirical.of_censoring(own, counts, origin))
-            if counts.sum() < enough or not (cuts := _cuts(scores[:, rows], counts)):
+            is_early = (own.lower[~own.is_event] < own.exit.max()).any()
+            if not (
+                is_early and counts.sum() >= enough and (cuts := _cuts(scores[:, rows], counts))
+            ):
                 return whole
             excess, variance = np.zeros((2, len(weights)))
             excess[rows], variance[rows] = counts * _excess(own, whole.curve, origin)

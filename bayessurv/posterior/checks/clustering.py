@@ -7,7 +7,6 @@ together, so it also serves a group that holds only a few clusters, where a sand
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtrit
 
 from bayessurv.data.columns import Grouping, require_complete
@@ -47,9 +46,7 @@ class Clustering:
         rows = observed.subjects.first[subjects]
         frame, weights = observed.frame.iloc[rows], observed.weights[rows]
         effects: list[tuple[np.ndarray, np.ndarray]] = []
-        labels, person = observed.subjects.labels, None
-        if observed.number is not None:
-            person = pd.factorize(labels.get_level_values(0)[subjects])[0]
+        person = None if observed.number is None else observed.persons[subjects]
         for term in observed.posterior.spec.encoder.groups:
             if not set(term.grouping.columns) <= set(frame):
                 continue

@@ -22,6 +22,7 @@ from bayessurv.data.sample import Layout
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, check_choice
 from bayessurv.posterior.audience import Options, from_covariates
+from bayessurv.posterior.checks.history import informed
 from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.curves.cohort import Cohort
 from bayessurv.posterior.state import Posterior
@@ -94,6 +95,11 @@ class Observed:
         """False for a row that holds no time, as when its period has gone to the subject's next."""
         return self.outcome.is_event | (self.outcome.exit > self.outcome.entry)
 
+    @property
+    def persons(self) -> np.ndarray:
+        """With repeated events, a code for whose each wait is."""
+        return pd.factorize(self.subjects.labels.get_level_values(0))[0]
+
     def require_known_times(self) -> None:
         if self.periods is None:
             refuse(
@@ -119,7 +125,12 @@ class Observed:
     def spell_curves(self, frailty: str) -> Cohort:
         """Each spell's curve, along the whole of its subject's path."""
         paths = Paths(self.subjects, self.outcome.entry, self.outcome.exit)
-        return self.curves(frailty, self.covariates(frailty), paths).take(self.spells.subject)
+        spells = self.spells
+        curves = self.curves(frailty, self.covariates(frailty), paths).take(spells.subject)
+        if self.number is None or not self.posterior.spec.layout.form.is_likelihood:
+            return curves
+        number = self.number[self.subjects.first][spells.subject]
+        return informed(curves, spells.outcome, self.persons[spells.subject], number)
 
     def row_curves(self, frailty: str) -> Cohort:
         """Each row's curve, as if its covariates had always held."""

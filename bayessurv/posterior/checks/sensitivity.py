@@ -10,6 +10,7 @@ from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.state import Posterior
 
 _THRESHOLD = 0.05
+_APART = 2.0
 _POWERS = (0.99, 1.01)
 
 
@@ -40,10 +41,26 @@ def prior_sensitivity(posterior: Posterior, estimate: Estimate | None) -> pd.Dat
     for name, total in totals.items() if varies.any() else ():
         table.loc[varies, name] = _sensitivity(standard, total)
     by_prior, by_data = table["prior"] > _THRESHOLD, table["likelihood"] > _THRESHOLD
-    findings = ["prior and data conflict", "rests on the prior"]
-    return posterior.marked(
-        table.assign(finding=np.select([by_prior & by_data, by_prior], findings, ""))
-    )
+    is_apart = np.zeros(len(table), bool)
+    is_apart[varies] = _gap(standard, posterior.log_prior) > _APART
+    findings = {
+        "prior and data conflict": by_prior & by_data & is_apart,
+        "rests partly on the prior": by_prior & by_data,
+        "rests on the prior": by_prior,
+    }
+    finding = np.select(list(findings.values()), list(findings), "")
+    return posterior.marked(table.assign(finding=finding))
+
+
+def _gap(standard: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+    """How many sds lie between the prior's centre and the data's, if both are normal.
+
+    A prior that merely informs narrows the draws as it is raised. One in conflict moves them.
+    """
+    centred, raised = standard - standard.mean(axis=1, keepdims=True), log_prior - log_prior.mean()
+    moved, widened = (centred**power @ raised / len(raised) for power in (1, 2))
+    share = np.clip(-widened, 0.05, 0.95)  # the prior's, of the precision
+    return np.abs(moved) / np.sqrt(share * (1 - share))
 
 
 def _sensitivity(draws: np.ndarray, log_density: np.ndarray) -> np.ndarray:

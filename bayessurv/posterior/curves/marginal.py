@@ -49,6 +49,16 @@ class MarginalCurves(Wrapper):
     def shifted(self, shift: np.ndarray) -> Self:
         return replace(self, inner=self.inner.shifted(shift))
 
+    def having_had(self, events: int) -> Self:
+        """With each frailty u weighted by u^events, which leaves it in its own family."""
+        inner, frailty = self.inner, self.terms[0][0]
+        inner = inner.having_had(events) if isinstance(inner, MarginalCurves) else inner
+        tilt = events * self._sd**2
+        if not frailty.is_gamma:
+            return replace(self, inner=inner.shifted(tilt))
+        spreads = {frailty.spread: self._sd**2 / (1 + tilt)}
+        return replace(self, inner=inner.shifted(np.log1p(tilt)), spreads=self.spreads | spreads)
+
     def cumulative_hazard(self, t: np.ndarray) -> np.ndarray:
         return self._log_thinning(t) / self._sd**2 if self._has_closed_form else self._average(t)[0]
 
@@ -83,6 +93,11 @@ class MarginalCurves(Wrapper):
         if self.inner.closed_mean() is None:
             return None
         return self._average(np.full((1, 1, 1), self.timeline.start), lambda c: c.closed_mean())[1]
+
+    @property
+    def mean_variance(self) -> np.ndarray:
+        """The frailty's variance, over the draws."""
+        return (self._sd**2).mean(axis=1)
 
     @cached_property
     def _sd(self) -> np.ndarray:
