@@ -10,7 +10,7 @@ from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.state import Posterior
 
 _THRESHOLD = 0.05
-_APART = 2.0
+_APART = 1.5  # low, since a missed conflict costs more than a second look
 _POWERS = (0.99, 1.01)
 
 
