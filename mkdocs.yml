@@ -36,6 +36,7 @@ nav:
       - models.md
       - partial.md
       - frailty.md
+      - late_entry.md
       - curves.md
       - competing.md
       - cure.md

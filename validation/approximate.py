@@ -1,5 +1,7 @@
 """Cases for estimators that are not full posteriors. The truth is fixed, and priors are default."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
@@ -8,7 +10,7 @@ import bayessurv as bsv
 from bayessurv.builders.model import Model
 from validation.durations import LATE, PLAIN
 from validation.others import REPEATED
-from validation.worlds import PROFILE, World
+from validation.worlds import PROFILE, World, normal_mean
 
 _PREVALENCE = 0.005
 
@@ -36,6 +38,31 @@ def part_periods(w: World) -> Model:
     data, _ = w.subjects(150), w.known("x", 0.5)
     data = w.censored(data, _weibull_times(w, data))
     return bsv.DiscreteHazard(PLAIN, data, cuts=[0, 0.5, 1, 1.5, 2], closed="right")
+
+
+def _survivors(w: World, count: int, family: str, **options: Any) -> Model:
+    sizes = w.rng.poisson(3, count)
+    data = w.subjects(sizes.sum()).assign(g=np.arange(count).repeat(sizes))
+    b, a = w.known("x", 0.7), w.known("Intercept", -0.3)
+    if family == "gamma":
+        effects = w.gamma_effects(w.known("var(g)", 1), count)
+        w.asks_survival(1 / (1 + np.exp(a + b)))
+    else:
+        effects = np.exp(w.rng.normal(0, w.known("sd(g)", 1), count))
+        w.asks_survival(normal_mean(lambda u: np.exp(-np.exp(a + b + u)), 1))
+    time = w.rng.exponential(1 / (effects[data.g] * np.exp(a + b * data.x)))
+    data = w.censored(data, time, late=True)
+    return bsv.Cox(f"{LATE} + (1 | g)", data, baseline="weibull", frailty_family=family, **options)
+
+
+def surviving_siblings(w: World) -> Model:
+    """Weibull `Cox`, gamma frailty, the survivors to late entry from 300 families of about 3"""
+    return _survivors(w, 300, "gamma")
+
+
+def surviving_siblings_small(w: World) -> Model:
+    """The same with 60 families, a log-normal frailty and `cluster_entry="survivors"`"""
+    return _survivors(w, 60, "lognormal", cluster_entry="survivors")
 
 
 def _dependent_events(w: World, count: int) -> Model:
@@ -104,5 +131,6 @@ def virtual_lifetime(w: World) -> bsv.Fit:
 
 CASES = (
     *(partial_likelihood, default_cox, part_periods, robust_recurrent, robust_recurrent_small),
+    *(surviving_siblings, surviving_siblings_small),
     *(rare_prior, rare_weighting, rare_weighting_small, virtual_hazard, virtual_lifetime),
 )

@@ -76,6 +76,17 @@ def cox_selected_frailty(w: World) -> Model:
     return bsv.Cox(f"{LATE} + (1 | id)", data, baseline="exponential", priors=w.priors)
 
 
+def cox_complete_pairs(w: World) -> Model:
+    """Weibull `Cox`, frailty, those of 60 pairs who are both alive at late entry"""
+    data, a, b = w.subjects(120, 2), w.normal("Intercept", -0.5), w.normal("x")
+    shape, sd = w.lognormal("shape"), w.half_normal("sd(g)")
+    log_rates = a + b * data.x + w.rng.normal(0, sd, 60)[data.g]
+    w.asks_survival(normal_mean(lambda u: np.exp(-np.exp(a + b + u)), sd))
+    data = w.censored(data, w.rng.weibull(shape, 120) * np.exp(-log_rates / shape), late=True)
+    options = {"baseline": "weibull", "cluster_entry": "complete", "priors": w.priors}
+    return bsv.Cox(f"{LATE} + (1 | g)", data[data.g.duplicated(keep=False)], **options)
+
+
 def cox_by_nuts(w: World) -> Model:
     """Weibull `Cox` by `sampler="nuts"`, frailty, 5 clusters of 4"""
     data, a, b = w.subjects(20, 4), w.normal("Intercept"), w.normal("x")
@@ -178,6 +189,7 @@ def broken(w: World) -> Model:
 
 CASES = (
     *(cox_piecewise, cox_spline, cox_small, cox_gamma_frailty, cox_selected_frailty, cox_by_nuts),
+    cox_complete_pairs,
     *(aft_intervals, aft_frailty, aft_paths, aft_gengamma),
     *(discrete_frailty, discrete_small),
 )

@@ -24,6 +24,7 @@ class AFT(Model):
             "logistic".
         shape: A formula for the log of the family's shape, sigma or scale.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
+        cluster_entry: As for `Cox`.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject, whose clock then runs on from
@@ -40,6 +41,7 @@ class AFT(Model):
         family: str | Family = "weibull",
         shape: str = "~ 1",
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -54,4 +56,12 @@ class AFT(Model):
             raise FormulaError(f"The {family.name} family has no shape. Leave out shape=.")
         hazard = time_regression(family, frailty_family)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
-        super().__init__(f"AFT ({family.name})", formula, sample, hazard, priors, frailties)
+        super().__init__(
+            f"AFT ({family.name})",
+            formula,
+            sample,
+            hazard,
+            priors,
+            frailties,
+            cluster_entry=cluster_entry,
+        )

@@ -37,6 +37,7 @@ class CompetingRisks(Model):
         common_baseline: Whether the causes' baselines are constant multiples of one.
         ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal", or "gamma" for independent frailties.
+        cluster_entry: As for `Cox`.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -56,6 +57,7 @@ class CompetingRisks(Model):
         dependence: str = "correlated",
         common_baseline: bool = False,
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -98,7 +100,9 @@ class CompetingRisks(Model):
             *[f"{dependence} frailty"] * bool(frailties),
         ]
         title = f"Competing risks ({', '.join(kinds)})"
-        super().__init__(title, formula, sample, hazard, priors, frailties)
+        super().__init__(
+            title, formula, sample, hazard, priors, frailties, cluster_entry=cluster_entry
+        )
 
 
 def _parse(formula: str | Mapping[Any, str]) -> tuple[Parsed, dict[Any, RightSide]]:

@@ -27,6 +27,8 @@ class Cox(Model):
             (a, b], or a number of intervals. By default they are quantiles of the event times.
         ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
+        cluster_entry: Who is seen under late entry: a cluster's "survivors", only "complete"
+            clusters, or clusters that are "unselected". "auto" goes by their sizes and entries.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -43,6 +45,7 @@ class Cox(Model):
         cuts: Cuts = None,
         ties: str = "efron",
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -62,4 +65,5 @@ class Cox(Model):
             TimeVarying.around(choice.hazard(sample), sample),
             priors,
             frailties,
+            cluster_entry=cluster_entry,
         )

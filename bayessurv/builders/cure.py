@@ -31,6 +31,7 @@ class Cure(Model):
         kind: "mixture" for S = p + (1 - p) S_u, or "promotion" for S = p^(1 - S_u).
         cuts: As for `Cox`, for a piecewise or spline latency.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
+        cluster_entry: As for `Cox`.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -48,6 +49,7 @@ class Cure(Model):
         kind: str = "mixture",
         cuts: Cuts = None,
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -74,4 +76,12 @@ class Cure(Model):
             hazard = CureHazard(time_regression(time_family(latency), frailty_family), kind, None)
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         text = with_part(formula, CURE, cure)
-        super().__init__(f"Cure ({kind}, {name} latency)", text, sample, hazard, priors, frailties)
+        super().__init__(
+            f"Cure ({kind}, {name} latency)",
+            text,
+            sample,
+            hazard,
+            priors,
+            frailties,
+            cluster_entry=cluster_entry,
+        )

@@ -36,6 +36,7 @@ class DiscreteHazard(Model):
         sampling_rate: For person-period rows, the share of those without an event that were kept,
             beside all of those with one. Results are then for the whole population.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
+        cluster_entry: As for `Cox`.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties rows to one subject. Rows after its event are left out.
@@ -56,6 +57,7 @@ class DiscreteHazard(Model):
         baseline: str = "interval",
         sampling_rate: float | None = None,
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -85,5 +87,11 @@ class DiscreteHazard(Model):
         title += f", sampled at {sampling_rate:g}" if sampling_rate else ""
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         super().__init__(
-            title, formula, sample, TimeVarying.around(hazard, sample), priors, frailties
+            title,
+            formula,
+            sample,
+            TimeVarying.around(hazard, sample),
+            priors,
+            frailties,
+            cluster_entry=cluster_entry,
         )

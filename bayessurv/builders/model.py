@@ -20,6 +20,7 @@ from bayessurv.inference.diagnostics import Diagnostics
 from bayessurv.inference.maximum import Maximum, maximize
 from bayessurv.inference.sampling import sample_posterior
 from bayessurv.inference.sandwich import Sandwich
+from bayessurv.likelihoods.entry_design import with_cluster_entry
 from bayessurv.likelihoods.partial import likelihood_of
 from bayessurv.posterior.finishing import LOG_PRIOR, by_draw, finish
 from bayessurv.posterior.fit import Fit
@@ -44,8 +45,9 @@ class Model:
         frailties: tuple[Frailty, ...],
         *,
         robust: bool = False,
+        cluster_entry: str = "auto",
     ) -> None:
-        self._sample = sample
+        self._sample = sample = with_cluster_entry(sample, hazard, frailties, cluster_entry)
         encoders = sample.encoder, *sample.encoder.parts.values()
         if any(encoder.varying for encoder in encoders) and not hazard.takes_tve:
             raise FormulaError(
@@ -53,6 +55,7 @@ class Model:
                 "rows, and let the covariate interact with the period."
             )
         self._likelihood = likelihood_of(sample, hazard, frailties)
+        robust = robust or sample.layout.is_pairwise
         self._sandwich = Sandwich.of(self._likelihood) if robust else None
         given = as_mapping(priors)
         spreads = (f.parameter(sample, hazard.predictor_unit(sample), given) for f in frailties)
@@ -176,7 +179,7 @@ class Model:
     def _reweighted(self, weights: np.ndarray) -> "Model":
         """With the same cuts, coding and priors, and draws that are left as they were sampled."""
         twin, spec = copy.copy(self), self._spec
-        twin._sample, twin._sandwich = replace(self._sample, weights=weights), None
+        twin._sample, twin._sandwich = self._sample.reweighted(weights), None
         twin._likelihood = likelihood_of(twin._sample, spec.hazard, spec.frailties)
         return twin
 

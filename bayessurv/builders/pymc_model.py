@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,10 @@ import pytensor.tensor as pt
 
 from bayessurv.graphs import Tensor, Values, map_numbers
 from bayessurv.inference.explicit import explicit_density
+from bayessurv.inference.whitening import integrate
+from bayessurv.likelihoods.blocks import Block
 from bayessurv.likelihoods.censored import CensoredLikelihood
+from bayessurv.likelihoods.pairwise import PairwiseLikelihood
 from bayessurv.posterior.audience import Options, from_covariates
 from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.specification import SIGNATURE, Specification, effect_coords
@@ -30,9 +34,10 @@ def build_pymc(
     is_usable = labels.is_unique and labels.nlevels == 1
     coords = {**spec.coords, "subject": labels.to_numpy() if is_usable else np.arange(len(labels))}
     plans = plans_of(spec.parameters)
-    if spec.frailties:
+    sampled = () if sample.layout.is_pairwise else spec.frailties
+    if sampled:
         plans = explicit_density(spec.parameters, likelihood)[0].plans
-        coords |= {dim: v for f in spec.frailties for dim, v in effect_coords(f).items()}
+        coords |= {dim: v for f in sampled for dim, v in effect_coords(f).items()}
     with pm.Model(coords=coords) as model:
         pm.Data(SIGNATURE, np.float64(spec.signature))
         defined = define_all(plans, ModelSource())
@@ -45,7 +50,7 @@ def build_pymc(
             for p in spec.parameters
         }
         sizes = {p.name: len(p.labels) for p in spec.parameters}
-        for frailty in spec.frailties:
+        for frailty in sampled:
             shape = {dim: len(labels) for dim, labels in effect_coords(frailty).items()}
             effects = defined[frailty.key].reshape(tuple(shape.values()))
             named[frailty.key] = pm.Deterministic(frailty.key, effects, dims=tuple(shape))
@@ -54,7 +59,7 @@ def build_pymc(
             sizes["extra"] = len(sample.frame)
             model.add_coord("row", np.arange(sizes["extra"]))
             named["extra"] = pm.Deterministic("extra", _term(extra, sample.frame), dims="row")
-        block = map_numbers(pt.as_tensor, likelihood.whole())
+        block = map_numbers(pt.as_tensor, _by_subject(spec, likelihood))
 
         ends = np.cumsum(list(sizes.values()))
 
@@ -72,6 +77,14 @@ def build_pymc(
             dims="subject",
         )
     return model
+
+
+def _by_subject(spec: Specification, likelihood: CensoredLikelihood) -> Block:
+    if not spec.layout.is_pairwise:
+        return likelihood.whole()
+    pairwise = PairwiseLikelihood(likelihood)
+    found = integrate(spec.parameters, pairwise)
+    return cast(PairwiseLikelihood, found[0].likelihood if found else pairwise).by_subject()
 
 
 def _simulate(

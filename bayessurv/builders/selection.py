@@ -35,6 +35,7 @@ class Selection(Model):
             for the selected.
         family: "lognormal", "weibull", "exponential", "loglogistic", "gamma" or "gengamma".
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term of the duration.
+        cluster_entry: As for `Cox`.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -50,6 +51,7 @@ class Selection(Model):
         selection: str,
         family: str | Family = "lognormal",
         frailty_family: str = "lognormal",
+        cluster_entry: str = "auto",
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,
@@ -88,7 +90,9 @@ class Selection(Model):
         hazard = SelectionHazard(AcceleratedTime(family))
         frailties = frailties_of(sample.encoder.groups, frailty_family)
         title, text = f"Selection ({family.name})", f"{formula}; {selection}"
-        super().__init__(title, text, sample, hazard, priors, frailties)
+        super().__init__(
+            title, text, sample, hazard, priors, frailties, cluster_entry=cluster_entry
+        )
 
 
 def _parse_selection(selection: str) -> tuple[Expression, RightSide]:

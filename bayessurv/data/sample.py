@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayessurv.data import limits, ties
 from bayessurv.data.covariates import Covariates, Encoder
+from bayessurv.data.entrants import SURVIVORS, UNSELECTED, Entrants
 from bayessurv.data.forms import Form
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
@@ -31,6 +32,16 @@ class Layout:
     censored_period: str | None = None
     form: Form = ONE_EVENT
     is_rounded: bool = False  # whether tied events are taken as interval-censored
+    cluster_entry: str = UNSELECTED
+
+    @property
+    def is_pairwise(self) -> bool:
+        return self.cluster_entry == SURVIVORS
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether what is fitted is the probability of the data, if the model is right."""
+        return self.form.is_likelihood and not self.is_pairwise
 
     def placed(self, outcome: Outcome, weights: np.ndarray, subject: np.ndarray) -> Outcome:
         """The outcome at the times that the likelihood takes for it."""
@@ -47,6 +58,7 @@ class Sample:
     weights: np.ndarray
     subjects: Subjects
     notes: tuple[str, ...]
+    first_weights: np.ndarray | None = None  # before cross-validation left some rows out
 
     def __post_init__(self) -> None:
         arrays = self.covariates, self.outcome, self.weights
@@ -56,6 +68,21 @@ class Sample:
         """With the covariates of a further predictor in place of the main one's."""
         encoder, covariates = self.encoder.parts[name], self.covariates.parts[name]
         return replace(self, encoder=encoder, covariates=covariates)
+
+    def reweighted(self, weights: np.ndarray) -> "Sample":
+        return replace(self, weights=weights, first_weights=self.entered)
+
+    @property
+    def entered(self) -> np.ndarray:
+        """The weights at entry. To leave out an outcome does not hide that its subject entered."""
+        return self.weights if self.first_weights is None else self.first_weights
+
+    def entrants(self, cluster: np.ndarray) -> Entrants:
+        first, last = self.subjects.first, self.subjects.last
+        first, last = (rows[self.weights[first] > 0] for rows in (first, last))
+        outcome = replace(self.outcome.take(last), entry=self.outcome.entry[first])
+        index, may_be_split = self.frame.index[first], self.layout.id is None
+        return Entrants(cluster[first], self.weights[first], outcome, index, may_be_split)
 
     def allowing_for_ties(self) -> "Sample":
         is_rounded = ties.are_heavy(self.outcome, self.weights)

@@ -23,7 +23,9 @@ def are_heavy(outcome: Outcome, weights: np.ndarray) -> bool:
     is_large = events >= _LEAST_TIE
     if not is_large.any():
         return False
-    left, entered = (_from(t, weights, times[is_large]) for t in (outcome.exit, outcome.entry))
+    left, entered = (
+        weight_from(t, weights, times[is_large]) for t in (outcome.exit, outcome.entry)
+    )
     at_risk = np.where(times[is_large] > 0, left - entered, left)
     tied = events[is_large]
     weakening = tied @ ((tied - 1) / at_risk) / 2 / events.sum()
@@ -68,7 +70,7 @@ def _tally(outcome: Outcome, weights: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return times, np.bincount(which, weights[counted])
 
 
-def _from(values: np.ndarray, weights: np.ndarray, times: np.ndarray) -> np.ndarray:
+def weight_from(values: np.ndarray, weights: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The weight of the values at or after each time."""
     passed = np.bincount(np.searchsorted(times, values, side="right"), weights, len(times) + 1)
     return passed[::-1].cumsum()[::-1][1:]

@@ -14,7 +14,7 @@ from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.peaks import find_peaks
 from bayessurv.inference.sandwich import Sandwich
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.likelihoods.pairwise import marginal_of
 from bayessurv.priors.parameters import Parameter
 
 # A standard error of a thousand default prior sds is a likelihood that has levelled off.
@@ -89,7 +89,7 @@ def maximize(
     order: list[str] | None = None,
     sandwich: Sandwich | None = None,
 ) -> Maximum:
-    marginal = IntegratedLikelihood.of(likelihood) if likelihood.frailties else likelihood
+    marginal = marginal_of(likelihood) if likelihood.frailties else likelihood
     if marginal is None:
         raise FormulaError(
             "A maximum needs the frailty integrated out, which is exact only for a single (1 | g) "
@@ -133,12 +133,12 @@ def maximize(
         return pd.DataFrame(spread @ middle @ spread.T, labels, labels).loc[order, order]
 
     covariance, robust = table(np.eye(density.size)), None
-    is_likelihood = likelihood.sample.layout.form.is_likelihood
+    is_likelihood = likelihood.sample.layout.is_likelihood
     if sandwich:
         axes = directions * np.where(is_flat, 0, errors)
         nearby = Whitening(centre, 1e-3 * axes).position(probes[:, 1:])
         robust = table(sandwich.meat(density.constrain(nearby)[0], 1e-3))
-        # The curvature of a likelihood that counts the same time again says nothing by itself.
+        # The curvature of a likelihood that counts the same thing again says nothing by itself.
         covariance = covariance if is_likelihood else robust
     return Maximum(
         estimates[order],

@@ -17,7 +17,8 @@ from bayessurv.inference.diagnostics import LEAST_ESS_PER_CHAIN, Diagnostics
 from bayessurv.inference.peaks import Straddling
 from bayessurv.inference.whitening import QUADRATURE_ERROR, integrate, whiten
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
+from bayessurv.likelihoods.marginal import MarginalLikelihood, extremes
+from bayessurv.likelihoods.pairwise import PairwiseLikelihood, marginal_of
 from bayessurv.priors.parameters import Parameter
 
 # In a run's record: what is wrong with the draws, where the usual diagnostics cannot tell.
@@ -114,6 +115,8 @@ class _Run:
     def _is_marginal_cheaper(self) -> bool:
         if self._marginal is None or not self.likelihood.frailties:
             return False
+        if self.likelihood.sample.layout.is_pairwise:
+            return True
         marginal, conditional = self._marginal[0], LogDensity(self.parameters, self.likelihood)
         # A trajectory's steps go as the fourth root of the number of coordinates.
         steps = (1 + len(self.likelihood.frailties[0].clusters) / marginal.size) ** 0.25
@@ -127,7 +130,9 @@ class _Run:
     def _on_whole(self, sample: Callable[[LogDensity, Whitening], Chains]) -> Draws:
         draws = diagnosed(*self._whole, sample(*self._whole))
         if self.likelihood.frailties:
-            draws.chains.record["frailty"] = "sampled"
+            draws.chains.record["frailty"] = (
+                "sampled" if draws.density.effects else "integrated out"
+            )
         return draws
 
     def _on_marginal(
@@ -137,7 +142,7 @@ class _Run:
         while self._marginal and (chains := sample(*self._marginal)):
             density, whitening = self._marginal
             draws = diagnosed(density, whitening, chains)
-            if not isinstance(density.likelihood, IntegratedLikelihood):
+            if not isinstance(density.likelihood, MarginalLikelihood):
                 return draws
             chains.record["frailty"] = "integrated out"
             finer = density.likelihood.accurate_at(extremes(draws.values), 2 * QUADRATURE_ERROR)
@@ -148,7 +153,10 @@ class _Run:
 
     @cached_property
     def _whole(self) -> _Target:
-        """The density with nothing integrated out."""
+        """The density with nothing integrated out, or by the finest rule if it must be."""
+        if self.likelihood.sample.layout.is_pairwise:
+            density = LogDensity(self.parameters, PairwiseLikelihood(self.likelihood))
+            return density, whiten(density)
         if self.likelihood.frailties:
             density, whitening = explicit.explicit_density(self.parameters, self.likelihood)
             return density, explicit.widened(density, whitening)
@@ -160,7 +168,7 @@ class _Run:
         """The density of the parameters alone, unless cluster effects have to be sampled too."""
         if not self.likelihood.frailties:
             return self._whole
-        marginal = IntegratedLikelihood.of(self.likelihood)
+        marginal = marginal_of(self.likelihood)
         return integrate(self.parameters, marginal) if marginal else None
 
     @cached_property

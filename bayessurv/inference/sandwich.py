@@ -17,7 +17,7 @@ from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
 from bayessurv.likelihoods.blocks import Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.likelihoods.pairwise import marginal_of
 from bayessurv.priors.parameters import LEVELS, Parameter
 
 _STEP = 0.1  # in posterior sds
@@ -49,7 +49,7 @@ class Sandwich:
             unit, most = sample.layout.id or "row", sample.layout.form.most_leverage
             kind = cls if sample.layout.id else _OfRows
             return kind(conditional, sample.subject_weights, unit, most)
-        if (integrated := IntegratedLikelihood.of(conditional)) is None:
+        if (integrated := marginal_of(conditional)) is None:
             raise FormulaError(
                 "This model's intervals are cluster-robust, which needs any frailty integrated "
                 "out. Keep a single (1 | g) term whose subjects stay in one cluster, and model the "

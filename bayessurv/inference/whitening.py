@@ -8,7 +8,7 @@ from bayessurv.errors import DataError
 from bayessurv.inference import mode
 from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.inference.peaks import Straddling, find_peaks, straddle
-from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.likelihoods.marginal import MarginalLikelihood
 from bayessurv.priors.parameters import Parameter
 
 # How far quadrature may move the log density of one part of the posterior against another.
@@ -16,7 +16,7 @@ QUADRATURE_ERROR = 0.02
 
 
 def integrate(
-    parameters: tuple[Parameter, ...], marginal: IntegratedLikelihood
+    parameters: tuple[Parameter, ...], marginal: MarginalLikelihood
 ) -> tuple[LogDensity, Whitening] | None:
     """The density by the cheapest rule that is accurate well out along each axis, if any is."""
     density = LogDensity(parameters, marginal.roughly())

@@ -11,9 +11,9 @@ from bayessurv.graphs.functions import sum_by
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
 from bayessurv.likelihoods.blocks import Likelihood
-from bayessurv.likelihoods.entry import selection_by_entry
+from bayessurv.likelihoods.entry import finest, selection_by_entry
 from bayessurv.likelihoods.needs import needs_of
-from bayessurv.likelihoods.terms import Term
+from bayessurv.likelihoods.terms import Need, Term
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class CensoredBlock:
 
     def by_unit(self, values: Values) -> Tensor:
         return sum(self.add_up(term, term.unweighted(self.hazard, values)) for term in self.terms)
+
+    def of_cause(self, cause: int) -> list[Term]:
+        """Without competing risks, every term is of the first."""
+        return [term for term in self.terms if (term.cause or 0) == cause]
 
     def add_up(self, term: Term, unweighted: Tensor) -> Tensor:
         return sum_by(term.weights[:, None] * unweighted, term.unit, self.units)
@@ -42,9 +46,8 @@ class CensoredLikelihood(Likelihood):
         self.sample, self.hazard, self.frailties = sample, hazard, frailties
         self._covariates = replace(sample.covariates, position=np.arange(len(sample.frame)))
         needs = needs_of(sample, hazard)
-        if frailties and len(sample.late_entries) and sample.layout.form.ends_at_event:
-            finest = max(frailties, key=lambda f: (len(f.clusters), f.clusters.intercept))
-            needs += selection_by_entry(sample, hazard, finest)
+        if frailties:
+            needs += selection_by_entry(sample, hazard, finest(frailties), self._covariates)
         self.needs = [need for need in needs if len(need.rows)]
 
     @property
@@ -64,6 +67,11 @@ class CensoredLikelihood(Likelihood):
     def without_frailty(self) -> "CensoredLikelihood":
         return type(self)(self.sample, self.hazard)
 
+    def with_needs(self, needs: list[Need]) -> "CensoredLikelihood":
+        twin = CensoredLikelihood(self.sample, self.hazard)
+        twin.needs = needs
+        return twin
+
     def curvature(self, cause: int, scores: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """In each row's own predictor, given what was `measured` by moving all of them at once."""
         return measured
@@ -78,13 +86,7 @@ class CensoredLikelihood(Likelihood):
             covariates = self._covariates.along_paths(rows, sample.subjects, sample.outcome.exit)
         else:
             covariates = self._covariates.take(rows)
-        terms = []
-        for need in self.needs:
-            within, entries = need.among(rows)
-            period, number = (None if a is None else a[entries] for a in (need.period, need.number))
-            own = replace(covariates.take(within), period=period, number=number)
-            times = tuple(time[entries] for time in need.times)
-            weights = need.sign * sample.weights[rows[within]]
-            weights = weights if need.factor is None else weights * need.factor[entries]
-            terms.append(Term(need.formula, own, times, weights, unit[within], need.cause))
-        return CensoredBlock(self.hazard, tuple(terms), np.array(unit[-1] + 1))
+        terms = tuple(
+            need.term(rows, covariates, sample.weights[rows], unit) for need in self.needs
+        )
+        return CensoredBlock(self.hazard, terms, np.array(unit[-1] + 1))

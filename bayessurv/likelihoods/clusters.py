@@ -26,19 +26,8 @@ class ClusterBlock:
 
     def log_joint(self, values: Values, w: Tensor) -> Tensor:
         """The log density of each cluster's data and standardised effect, at each node of `w`."""
-        hazard, sd = self.rows.hazard, self.frailty.sd(values)
-        power = hazard.hazard_power(values, self.rows.terms[0].rows)
-        simple = [t for t in self.rows.terms if collapses(t.formula) and power is not None]
-        total = self.frailty.log_density(w, sd)
-        if simple:
-            constant, events, exposure = collapsed(self.rows, values, simple)
-            log_ratio = (power * sd) * w
-            total += constant + events * log_ratio - exposure * pt.exp(log_ratio)
-        for term in self.rows.terms:
-            if not any(term is other for other in simple):
-                shift = sd * w[:, term.unit]
-                total += self.rows.add_up(term, term.unweighted(hazard, values, shift))
-        return total
+        sd = self.frailty.sd(values)
+        return self.frailty.log_density(w, sd) + given_effects(self.rows, values, 0, sd * w)
 
     def by_unit(self, values: Values) -> Tensor:
         """The closed form for a gamma frailty, where every term collapses."""
@@ -47,6 +36,23 @@ class ClusterBlock:
 
     def total(self, values: Values) -> Tensor:
         return self.by_unit(values).sum(axis=0)
+
+
+def given_effects(block: CensoredBlock, values: Values, cause: int, effects: Tensor) -> Tensor:
+    """Each unit's terms for one cause. Effects are by (node, unit, draw), or the same for all."""
+    terms = block.of_cause(cause)
+    power = block.hazard.of_cause(cause).hazard_power(values, terms[0].rows)
+    simple = [term for term in terms if collapses(term.formula) and power is not None]
+    total = 0.0
+    if simple:
+        constant, events, exposure = collapsed(block, values, simple)
+        log_ratio = power * effects
+        total = constant + events * log_ratio - exposure * pt.exp(log_ratio)
+    for term in terms:
+        if not any(term is other for other in simple):
+            shift = effects if effects.broadcastable[1] else effects[:, term.unit]
+            total += block.add_up(term, term.unweighted(block.hazard, values, shift))
+    return total
 
 
 def collapsed(block: CensoredBlock, values: Values, terms: list[Term]) -> tuple[Tensor, ...]:

@@ -33,7 +33,7 @@ class CollapsedBlock:
         """The constant, d and E with a first axis of causes, and L by (cause, w, 1, draw)."""
         like = pt.zeros((self.rows.units, values[self.frailty.spread].shape[1]))
         by_cause = [
-            collapsed(self.rows, values, [t for t in self.rows.terms if (t.cause or 0) == cause])
+            collapsed(self.rows, values, self.rows.of_cause(cause))
             for cause in range(self.frailty.width)
         ]
         constant, events, exposure = (

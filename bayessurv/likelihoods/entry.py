@@ -1,8 +1,8 @@
 """Late entry selects the less frail.
 
-A subject who is alone in a cluster is seen only by surviving to entry, so that survival is part of
-the cluster's likelihood, which is then divided by its probability over all frailties. A larger
-cluster is in the data whoever died before entry, so its frailty is not conditioned.
+If a cluster is seen only when all its members survive to entry, that survival is part of its
+likelihood, which is then divided by its probability over all frailties. A subject who is alone in
+a cluster is always such a case, unless the likelihood is of pairs, which conditions for itself.
 """
 
 from dataclasses import dataclass, replace
@@ -12,19 +12,35 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayessurv.data.columns import refuse
+from bayessurv.data.covariates import Covariates
+from bayessurv.data.entrants import COMPLETE, SURVIVORS
+from bayessurv.data.runs import expand_runs
 from bayessurv.data.sample import Sample
-from bayessurv.graphs import Tensor, matrices
+from bayessurv.graphs import Tensor, Values, matrices
+from bayessurv.graphs.functions import sum_by
 from bayessurv.graphs.quadrature import Rule, normal_average
 from bayessurv.hazards.curve import Hazard
 from bayessurv.hazards.frailty import Frailty
-from bayessurv.likelihoods.terms import Constant, Need, Rows, cumulative_hazard
+from bayessurv.likelihoods.terms import Constant, Need, Rows, Term, cumulative_hazard
 
 _STEPS = (0.3, 0.6, 0.8)  # of the rule, by the number of dimensions
 
 
 @dataclass(frozen=True)
+class Pool:
+    """Adds up the members of each cluster."""
+
+    cluster: Tensor
+    weights: Tensor
+    count: Tensor
+
+    def __call__(self, terms: Tensor) -> Tensor:
+        return sum_by(self.weights[:, None] * terms, self.cluster, self.count)
+
+
+@dataclass(frozen=True)
 class MarginalCumulativeHazard(Constant):
-    """Minus the log of survival averaged over one frailty, whatever the rows' own effect is."""
+    """Minus the log of a cluster's survival averaged over one frailty, whatever its own is."""
 
     frailty: Frailty
     rule: Rule
@@ -33,28 +49,28 @@ class MarginalCumulativeHazard(Constant):
     def nodes(self) -> int:
         return 1 if self.frailty.is_gamma else len(self.rule.nodes)
 
-    def __call__(self, rows: Rows, t: Tensor) -> Tensor:
+    def __call__(self, rows: Rows, t: Tensor, pool: Pool) -> Tensor:
         values = {name: value for name, value in rows.values.items() if name != self.frailty.key}
         sd = pt.sqrt(
             self.frailty.row_variance(values, self.frailty.membership(rows.covariates.groups))
         )
         if self.frailty.is_gamma and rows.hazard.is_proportional:
-            typical = cumulative_hazard(replace(rows, values=values, shift=None), t)
+            typical = pool(cumulative_hazard(replace(rows, values=values, shift=None), t))
             return pt.log1p(sd**2 * typical) / sd**2
         w = self.rule.nodes[:, None, None]
         log_weights = self.rule.log_weights[:, None, None] + self.frailty.log_density(w, sd)
-        terms = log_weights - cumulative_hazard(replace(rows, values=values, shift=sd * w), t)
-        return _minus_log_sum(terms)
+        total = pool(cumulative_hazard(replace(rows, values=values, shift=sd * w), t))
+        return -log_sum(log_weights - total)
 
 
 @dataclass(frozen=True)
 class MarginalOverCauses(MarginalCumulativeHazard):
     """The same for survival from every cause."""
 
-    def __call__(self, rows: Rows, t: Tensor) -> Tensor:
+    def __call__(self, rows: Rows, t: Tensor, pool: Pool) -> Tensor:
         values = {name: value for name, value in rows.values.items() if name != self.frailty.key}
         typical = [
-            rows.hazard.of_cause(cause).curve(values, rows.covariates).cumulative_hazard(t)
+            pool(rows.hazard.of_cause(cause).curve(values, rows.covariates).cumulative_hazard(t))
             for cause in range(self.frailty.width)
         ]
         if self.frailty.is_gamma:
@@ -63,36 +79,99 @@ class MarginalOverCauses(MarginalCumulativeHazard):
         w = [self.rule.nodes[:, j, None, None] for j in range(self.frailty.rank)]
         effects = matrices.apply(self.frailty.root(values), w)
         total = sum(h * pt.exp(v) for h, v in zip(typical, effects, strict=True))
-        return _minus_log_sum(self.rule.log_weights[:, None, None] - total)
+        return -log_sum(self.rule.log_weights[:, None, None] - total)
 
 
-def _minus_log_sum(terms: Tensor) -> Tensor:
+def log_sum(terms: Tensor) -> Tensor:
     top = pytensor.gradient.disconnected_grad(terms.max(axis=0))
-    return -top - pt.log(pt.exp(terms - top).sum(axis=0))
+    return top + pt.log(pt.exp(terms - top).sum(axis=0))
 
 
-def selection_by_entry(sample: Sample, hazard: Hazard, frailty: Frailty) -> list[Need]:
+@dataclass(frozen=True, kw_only=True)
+class ClusterTerm(Term):
+    """Its `rows` and `times` are the members', and its `weights` and `unit` the clusters'."""
+
+    pool: Pool
+
+    def unweighted(self, hazard: Hazard, values: Values, shift: Tensor | None = None) -> Tensor:
+        return self.formula(Rows(hazard, values, self.rows), self.times[0][:, None], self.pool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterNeed(Need):
+    """Each cluster's term goes with one of its rows, since a block may not hold all of them."""
+
+    members: Covariates  # cluster by cluster, as are `times` and `member_weights`
+    member_weights: np.ndarray
+    starts: np.ndarray
+
+    def term(self, rows: np.ndarray, _: Covariates, __: np.ndarray, unit: np.ndarray) -> Term:
+        within, entries = self.among(rows)
+        starts = self.starts[entries]
+        cluster, member = expand_runs(starts, self.starts[entries + 1] - starts)
+        pool = Pool(cluster, self.member_weights[member], np.array(len(entries)))
+        own, times = self.members.take(member), (self.times[0][member],)
+        weights = np.ones(len(entries))
+        return ClusterTerm(self.formula, own, times, weights, unit[within], self.cause, pool=pool)
+
+
+def finest(frailties: tuple[Frailty, ...]) -> Frailty:
+    """The term that entry conditions, given the effects of any others."""
+    return max(frailties, key=lambda f: (len(f.clusters), f.clusters.intercept))
+
+
+def conditioned(sample: Sample, frailty: Frailty) -> np.ndarray:
+    """The first rows of the subjects whose survival to entry conditions their cluster's frailty."""
+    design, weights, first = sample.layout.cluster_entry, sample.entered, sample.late_entries
+    applies = sample.layout.form.ends_at_event and design != SURVIVORS
+    first = np.sort(first[(weights[first] > 0) & applies])
+    if design == COMPLETE or not len(first):
+        return first
     cluster = frailty.membership(sample.covariates.groups).cluster
     subjects = np.unique(np.column_stack([cluster, sample.subjects.codes]), axis=0)
-    heads = np.bincount(subjects[:, 0], sample.weights[sample.subjects.first][subjects[:, 1]])
-    first = sample.late_entries
-    is_alone = np.zeros(len(cluster), bool)
-    is_alone[first] = (sample.weights[first] > 0) & (heads[cluster[first]] == sample.weights[first])
-    is_alone &= sample.weights <= 1  # a weight of two is two subjects
-    survived = Need.where(is_alone, cumulative_hazard, sample.outcome.entry, sign=-1)
+    heads = np.bincount(subjects[:, 0], weights[sample.subjects.first][subjects[:, 1]])
+    # A weight of two is two subjects.
+    return first[(heads[cluster[first]] == weights[first]) & (weights[first] <= 1)]
+
+
+def survival_to_entry(sample: Sample, hazard: Hazard, rows: np.ndarray) -> list[Need]:
+    need = Need(cumulative_hazard, rows, (sample.outcome.entry[rows],), -1)
+    return [replace(need, cause=cause) for cause in range(len(hazard.causes)) or [None]]
+
+
+def selection_by_entry(
+    sample: Sample, hazard: Hazard, frailty: Frailty, covariates: Covariates
+) -> list[Need]:
+    if not len(rows := conditioned(sample, frailty)):
+        return []
+    cluster = frailty.membership(covariates.groups).cluster[rows]
+    _, leader, own = np.unique(cluster, return_index=True, return_inverse=True)
+    members = rows[np.argsort(leader[own], kind="stable")]
+    marginal = ClusterNeed(
+        _marginal(sample, hazard, frailty, rows),
+        rows[np.sort(leader)],
+        (sample.outcome.entry[members],),
+        cause=0 if hazard.causes else None,
+        members=covariates.take(members),
+        member_weights=sample.entered[members],
+        starts=np.append(0, np.cumsum(np.bincount(own)[np.argsort(leader)])),
+    )
+    survived = survival_to_entry(sample, hazard, rows)
+    return [*(replace(need, weights=sample.entered[rows]) for need in survived), marginal]
+
+
+def _marginal(
+    sample: Sample, hazard: Hazard, frailty: Frailty, rows: np.ndarray
+) -> MarginalCumulativeHazard:
     if not hazard.causes:
-        marginal = MarginalCumulativeHazard(frailty, frailty.rule(0.3))
-        return [survived, replace(survived, formula=marginal, sign=1)]
+        return MarginalCumulativeHazard(frailty, frailty.rule(0.3))
+    is_too_wide = frailty.rank > len(_STEPS)
     refuse(
-        is_alone & (frailty.rank > len(_STEPS) and not frailty.is_gamma),
+        np.isin(np.arange(len(sample.frame)), rows) & (is_too_wide and not frailty.is_gamma),
         sample.frame.index,
         f"Late entry can be allowed for with at most {len(_STEPS)} frailties for one subject, but "
-        "a subject who is alone in a cluster enters late",
+        "a subject whose survival conditions the frailties enters late",
         'Pass dependence="shared", or merge causes.',
     )
-    steps = [_STEPS[frailty.rank - 1]] * frailty.rank if frailty.rank <= len(_STEPS) else [1.0]
-    marginal = MarginalOverCauses(frailty, normal_average(steps))
-    return [
-        *(replace(survived, cause=cause) for cause in range(frailty.width)),
-        replace(survived, formula=marginal, sign=1, cause=0),
-    ]
+    steps = [1.0] if is_too_wide else [_STEPS[frailty.rank - 1]] * frailty.rank
+    return MarginalOverCauses(frailty, normal_average(steps))

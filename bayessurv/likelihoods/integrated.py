@@ -10,18 +10,18 @@ from bayessurv.data.groups import is_nested
 from bayessurv.graphs import Values
 from bayessurv.graphs.quadrature import Rule, gauss_hermite, product, trapezoid
 from bayessurv.graphs.threads import in_parallel
-from bayessurv.likelihoods.blocks import Evaluator, Likelihood, Part, count_draws
+from bayessurv.likelihoods.blocks import Evaluator, Part, count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.cluster_quadrature import ClusterQuadrature
 from bayessurv.likelihoods.clusters import ClusterBlock, collapses
 from bayessurv.likelihoods.collapsed import CollapsedBlock, CollapsedQuadrature
+from bayessurv.likelihoods.marginal import MOST_NODES, MarginalLikelihood
 
 _FINE = (
     *(trapezoid(step, 7.5, stretch=0.45) for step in (0.75, 0.5, 0.33, 0.22)),
     trapezoid(0.14, 8.5, stretch=0.45),
 )
 _RULES = (*map(gauss_hermite, (5, 7, 10, 14)), *_FINE)
-_MOST_NODES = 2500
 _MOST_RANK = 4
 
 type _Block = ClusterBlock | CollapsedBlock
@@ -30,17 +30,11 @@ type _Block = ClusterBlock | CollapsedBlock
 @cache
 def _product_rules(rank: int) -> tuple[Rule, ...]:
     rules = (*map(gauss_hermite, (3, 4, 5, 6, 7, 10, 13)), *_FINE)
-    return tuple(product(rule, rank) for rule in rules if len(rule.nodes) ** rank <= _MOST_NODES)
+    return tuple(product(rule, rank) for rule in rules if len(rule.nodes) ** rank <= MOST_NODES)
 
 
 @dataclass(frozen=True)
-class IntegratedLikelihood(Likelihood):
-    """Its units are the clusters."""
-
-    conditional: CensoredLikelihood
-    fineness: int = -1  # the position of its rule, among those from the coarsest to the finest
-    near: Values | None = None  # a typical draw, which shortens the search for each cluster's peak
-
+class IntegratedLikelihood(MarginalLikelihood):
     @classmethod
     def of(cls, conditional: CensoredLikelihood) -> "IntegratedLikelihood | None":
         """None unless the only frailty is one `(1 | g)` term, which no subject changes."""
@@ -53,16 +47,8 @@ class IntegratedLikelihood(Likelihood):
         return integrated if is_nested(conditional.row_units, integrated.row_units) else None
 
     @property
-    def rule(self) -> Rule:
-        return self._rules[self.fineness]
-
-    @property
-    def row_units(self) -> np.ndarray:
-        return self.conditional.sample.covariates.groups[0].cluster
-
-    @property
     def cells_per_row(self) -> int:
-        per_node = 0 if self._has_closed_form else len(self.rule.nodes) * self.work_per_node
+        per_node = 0 if self.has_closed_form else len(self.rule.nodes) * self.work_per_node
         return max(per_node // len(self.row_units), self.conditional.cells_per_row)
 
     @cached_property
@@ -70,15 +56,12 @@ class IntegratedLikelihood(Likelihood):
         """How many clusters and rows have to be visited at each value of the frailty."""
         return int(self.row_units.max()) + 1 + self._uncollapsed
 
-    def block(self, rows: np.ndarray) -> _Block:
-        return self.block_by(rows, self.row_units[rows] - self.row_units[rows[0]])
-
     def block_by(self, rows: np.ndarray, unit: np.ndarray) -> _Block:
         kind = CollapsedBlock if self.conditional.hazard.causes else ClusterBlock
         return kind(self.conditional.block_by(rows, unit), self.conditional.frailties[0])
 
     def evaluator(self, block: _Block) -> Evaluator:
-        if self._has_closed_form:
+        if self.has_closed_form:
             return Evaluator.of(block)
         own = self._quadrature(block)
         if isinstance(block, ClusterBlock) and not (self._uncollapsed or block.frailty.is_gamma):
@@ -87,23 +70,10 @@ class IntegratedLikelihood(Likelihood):
         return Evaluator(lambda v: own.by_unit(v).sum(axis=0), own.by_unit, own.with_gradient)
 
     def roughly(self) -> "IntegratedLikelihood":
-        """With a rule that is good enough for finding the peak, whatever the frailty's size."""
         affordable = [k for k, rule in enumerate(self._rules[:-1]) if len(rule.nodes) <= 81]
         # Nodes cost most where clusters are large, and a large cluster's integrand is near normal.
         are_large = self._uncollapsed > 10 * (self.row_units.max() + 1)
         return replace(self, fineness=min(affordable[-1], 2 if are_large else 5))
-
-    def accurate_at(self, values: Values, tolerance: float) -> "IntegratedLikelihood | None":
-        """With the cheapest rule whose error varies by less than `tolerance` across these draws."""
-        if self._has_closed_form:
-            return self
-        exact = replace(self, fineness=-1).total(values)
-        usable = np.isfinite(exact)
-        for fineness in range(max(self.fineness, 0), len(self._rules) - 1):
-            candidate = self if fineness == self.fineness else replace(self, fineness=fineness)
-            if np.ptp((candidate.total(values) - exact)[usable]) < tolerance:
-                return candidate
-        return None
 
     def draw_effects(self, values: Values, seed: int) -> np.ndarray:
         """Each cluster's effect from its posterior given each draw, with axes (cluster, draw)."""
@@ -134,7 +104,7 @@ class IntegratedLikelihood(Likelihood):
         return _RULES if frailty.is_intercept or frailty.is_gamma else _product_rules(frailty.rank)
 
     @property
-    def _has_closed_form(self) -> bool:
+    def has_closed_form(self) -> bool:
         is_gamma = self.conditional.frailties[0].is_gamma
         return is_gamma and self.conditional.hazard.is_proportional and not self._uncollapsed
 
@@ -142,10 +112,3 @@ class IntegratedLikelihood(Likelihood):
         if isinstance(block, CollapsedBlock):
             return CollapsedQuadrature(block, self.rule)
         return ClusterQuadrature(block, self.rule, self.near)
-
-
-def extremes(values: Values) -> Values:
-    """The draws at the extremes of each of the last parameters, the frailty's among them."""
-    stacked = np.concatenate([value for name, value in values.items() if name != "extra"])[-8:]
-    draws = np.unique([stacked.argmin(axis=1), stacked.argmax(axis=1)])
-    return {name: value[:, draws] for name, value in values.items()}

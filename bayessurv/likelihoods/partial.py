@@ -21,7 +21,7 @@ from bayessurv.hazards.frailty import Frailty
 from bayessurv.hazards.partial import LOG_UNIT, TIMES, TOTALS
 from bayessurv.likelihoods.blocks import Evaluator, Part, count_draws
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.entry import selection_by_entry
+from bayessurv.likelihoods.entry import conditioned
 from bayessurv.likelihoods.risk_sets import EventTimes, RiskSets
 from bayessurv.priors.scopes import scoped_name
 
@@ -58,9 +58,9 @@ class PartialLikelihood(CensoredLikelihood):
         self.frailties, outcome, index = frailties, sample.outcome, sample.frame.index
         problem = "The partial likelihood needs exact event times, but an interval is given"
         refuse(outcome.is_event & ~outcome.is_exact, index, problem, "Use another baseline.")
-        for frailty in frailties if sample.layout.form.ends_at_event else ():
+        for frailty in frailties:
             refuse(
-                np.isin(np.arange(len(index)), selection_by_entry(sample, hazard, frailty)[0].rows),
+                np.isin(np.arange(len(index)), conditioned(sample, frailty)),
                 index,
                 "The partial likelihood cannot allow for late entry selecting the less frail, but "
                 "a subject who is alone in a cluster enters late",

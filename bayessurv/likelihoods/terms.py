@@ -7,7 +7,7 @@ A row that is at risk from e contributes
     log(1 - exp(H(l) - H(u))) - H(l) + H(e)           for an event in (l, u].
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,12 +87,25 @@ class Need:
     number: np.ndarray | None = None
     cause: int | None = None
     factor: np.ndarray | None = None  # that each entry's term is multiplied by
+    weights: np.ndarray | None = None  # of each entry, in place of its row's
 
     @classmethod
     def where(
         cls, applies: np.ndarray, formula: Formula, *times: np.ndarray, sign: int = 1
     ) -> "Need":
         return cls(formula, np.flatnonzero(applies), tuple(t[applies] for t in times), sign)
+
+    def term(
+        self, rows: np.ndarray, covariates: Covariates, weights: np.ndarray, unit: np.ndarray
+    ) -> Term:
+        """For a block of rows, with their covariates, weights and units."""
+        within, entries = self.among(rows)
+        period, number = (None if a is None else a[entries] for a in (self.period, self.number))
+        own = replace(covariates.take(within), period=period, number=number)
+        times = tuple(time[entries] for time in self.times)
+        weights = self.sign * (weights[within] if self.weights is None else self.weights[entries])
+        weights = weights if self.factor is None else weights * self.factor[entries]
+        return Term(self.formula, own, times, weights, unit[within], self.cause)
 
     def among(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entries for these rows: each one's position in `rows`, and in this need."""

@@ -123,7 +123,7 @@ def _loo(
         remedy = (
             "Those units sway the fit too much to be left out without refitting. Use bsv.kfold."
         )
-        if cluster is None and posterior.spec.frailties:
+        if cluster is None and posterior.spec.frailties and not posterior.spec.layout.is_pairwise:
             remedy = "With small clusters, pass cluster= so that the frailty is integrated out."
         warn(
             f"Cross-validation{f' of {name!r}' if name else ''} is unreliable: Pareto k is above "

@@ -42,7 +42,7 @@ def finish(
         if "extra" in values:
             raise ValueError(
                 "Draws with an extra term cannot be calibrated to a robust covariance. Build the "
-                "model with robust=False."
+                'model with robust=False, or with another cluster_entry= than "survivors".'
             )
         calibrated = spec.to_dataset(
             sandwich.calibrate(spec.parameters, values), draws.sizes["chain"]

@@ -78,6 +78,11 @@ def evidence_for_frailty(posterior: Posterior, rng: np.random.Generator) -> pd.S
             "The evidence needs the frailty integrated out, which takes a single (1 | g) term and "
             "no extra one. Fit the model without the term, and use bsv.compare."
         )
+    if likelihood.sample.layout.is_pairwise:
+        raise ValueError(
+            "The evidence needs a true likelihood, and this model's is of pairs. Use the interval "
+            "of the frailty's spread in summary(), or bsv.compare."
+        )
     sample, hazard, priors = likelihood.sample, likelihood.hazard, posterior.spec.parameters
     without = likelihood.without_frailty()
     log_ratio = log_evidence(priors, likelihood, rng)

@@ -13,7 +13,9 @@ from bayessurv.errors import DataError
 from bayessurv.graphs import Values
 from bayessurv.likelihoods.blocks import Evaluator, Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
-from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
+from bayessurv.likelihoods.integrated import IntegratedLikelihood
+from bayessurv.likelihoods.marginal import MarginalLikelihood, extremes
+from bayessurv.likelihoods.pairwise import marginal_of
 from bayessurv.posterior.state import Posterior
 
 
@@ -82,8 +84,9 @@ def by_subject(posterior: Posterior) -> Pointwise:
         return Pointwise(
             likelihood, values, np.argsort(likelihood.row_units[subjects.first]), subjects.labels
         )
-    values = posterior.with_effects()
-    return Pointwise(conditional, values, np.arange(len(subjects)), subjects.labels)
+    # What entry says of an effect is in its draws, and is no part of an outcome's probability.
+    given = conditional.without_frailty() if conditional.frailties else conditional
+    return Pointwise(given, posterior.with_effects(), np.arange(len(subjects)), subjects.labels)
 
 
 def by_cluster(posterior: Posterior, column: str) -> Pointwise:
@@ -120,8 +123,8 @@ def _independent(
     return integrated.accurate_at(extremes(values), 0.01) or integrated, values
 
 
-def _integrated(conditional: CensoredLikelihood) -> IntegratedLikelihood:
-    integrated = IntegratedLikelihood.of(conditional)
+def _integrated(conditional: CensoredLikelihood) -> MarginalLikelihood:
+    integrated = marginal_of(conditional)
     if integrated is None:
         raise DataError(
             "Clusters can be taken as wholes only if their frailty can be integrated out, which "

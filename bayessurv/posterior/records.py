@@ -92,7 +92,9 @@ RECORDS = (
     Record.of("diagnostics", Diagnostics, "table divergences chains"),
     # How rows are read.
     Record.of(
-        "layout", Layout, "response weights id periods period censored_period form is_rounded"
+        "layout",
+        Layout,
+        "response weights id periods period censored_period form is_rounded cluster_entry",
     ),
     Record.of("one_event", Form, ""),
     Record.of("by_cause", ByCause, "causes"),

@@ -63,6 +63,10 @@ def units_of(likelihood: CensoredLikelihood, cluster: str | None) -> Units:
         refuse(weights % 1 != 0, frame.index, problem, remedy)
         copies = sample.subject_weights
         weights = np.ones(len(frame))
+    elif sample.layout.is_pairwise:
+        raise ValueError(
+            "A likelihood of pairs gives no probability to a whole cluster. Leave out cluster=."
+        )
     else:
         require_complete(frame, [str(cluster)])
         codes, levels = pd.factorize(frame[cluster])

@@ -5,7 +5,8 @@ import pandas as pd
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from bayessurv.likelihoods.integrated import IntegratedLikelihood, extremes
+from bayessurv.likelihoods.marginal import extremes
+from bayessurv.likelihoods.pairwise import marginal_of
 from bayessurv.posterior.estimate import Estimate
 from bayessurv.posterior.state import Posterior
 
@@ -73,7 +74,7 @@ def _sensitivity(draws: np.ndarray, log_density: np.ndarray) -> np.ndarray:
 
 def _log_likelihood(posterior: Posterior) -> np.ndarray:
     sampled, conditional = posterior.as_sampled, posterior.likelihood("Prior sensitivity")
-    if (integrated := IntegratedLikelihood.of(conditional)) is None:
+    if (integrated := marginal_of(conditional)) is None:
         return conditional.total(sampled.with_effects())
     values = {k: v for k, v in sampled.values.items() if k != conditional.frailties[0].key}
     return (integrated.accurate_at(extremes(values), 0.05) or integrated).total(values)
