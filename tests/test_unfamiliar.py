@@ -1,5 +1,7 @@
 """The defaults on data that they were not tuned for, and on times that are coarsely rounded."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,11 +16,11 @@ from support import density, fit, fixed, inject, pointwise
 FORMULA = "Surv(time, event) ~ x"
 
 
-def rounded(how=np.ceil, rows=400):
+def rounded(how=np.ceil, rows=400, shape=1):
     """A log hazard ratio of 0.7, in periods that each take about half of those at risk."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=rows)
-    time = how(1.5 * rng.exponential(size=rows) * np.exp(-0.7 * x))
+    time = how(1.5 * (rng.exponential(size=rows) * np.exp(-0.7 * x)) ** (1 / shape))
     return pd.DataFrame({"x": x, "time": np.minimum(time, 4), "event": time <= 4, "start": 0.0})
 
 
@@ -39,6 +41,71 @@ def test_rounding_does_not_bias_a_slope(how):
     slope = bsv.Cox(FORMULA, rounded(how, 5000)).mle().summary().loc["x"]
     assert slope.estimate == pytest.approx(0.7, abs=3 * slope.se)
     assert slope.se < 0.02
+
+
+def assert_slope(model, label="x"):
+    with warnings.catch_warnings():
+        # A level that nobody is at risk of, or a spline's weight at zero, has no maximum.
+        warnings.filterwarnings("ignore", r"The likelihood has no maximum in (\d ~ )?baseline")
+        slope = model.mle().summary().loc[label]
+    assert slope.estimate == pytest.approx(0.7, abs=3 * slope.se)
+    assert slope.se < 0.025
+
+
+@pytest.mark.parametrize(("how", "shape"), [(np.ceil, 1), (np.floor, 1), (np.round, 3)])
+def test_rounding_does_not_bias_a_splines_slope(how, shape):
+    assert_slope(bsv.Cox(FORMULA, rounded(how, 5000, shape), baseline="spline"))
+
+
+def test_rounding_does_not_bias_a_causes_slope_under_a_spline():
+    data = rounded(rows=5000)
+    other = np.ceil(np.random.default_rng(1).exponential(6, len(data)))
+    causes = data.assign(
+        time=np.minimum(data.time, other), event=np.where(other < data.time, 2, data.event)
+    )
+    assert_slope(bsv.CompetingRisks(FORMULA, causes, baseline="spline"), "1 ~ x")
+
+
+def test_rounding_to_zero_does_not_bias_a_latencys_slope():
+    rng = np.random.default_rng(0)
+    x, is_cured = rng.normal(size=10_000), rng.random(10_000) < 0.3
+    time = np.where(is_cured, 30, np.round(1.5 * rng.exponential(size=len(x)) * np.exp(-0.7 * x)))
+    data = pd.DataFrame({"x": x, "time": time.clip(max=30), "event": time < 30})
+    assert_slope(bsv.Cure(FORMULA, data, latency="piecewise"))
+
+
+def rounded_repeats(apart=None, subjects=1200):
+    """Poisson processes, recorded at the end of each period: once, or each a step `apart`."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=subjects)
+    counts = rng.poisson(0.5 * np.exp(0.7 * x)[:, None], (subjects, 6))
+    cells = np.arange(counts.size).repeat((counts if apart else counts > 0).ravel())
+    stop = cells % 6 + 1 + (apart or 0) * (np.arange(len(cells)) - np.searchsorted(cells, cells))
+    events = pd.DataFrame({"id": cells // 6, "stop": stop, "event": True})
+    ends = pd.DataFrame({"id": range(subjects), "stop": 6.5 if apart else 6, "event": False})
+    rows = pd.concat([events, ends], ignore_index=True).drop_duplicates(["id", "stop"])
+    return rows.assign(start=rows.groupby("id").stop.shift(fill_value=0), x=x[rows.id])
+
+
+@pytest.mark.parametrize(
+    ("apart", "options"),
+    [
+        (None, {}),
+        (None, {"timescale": "gap"}),
+        (None, {"timescale": "total", "risk_set": "restricted", "pool_from": 3}),
+        (0.001, {}),
+        (0.001, {"timescale": "gap"}),
+    ],
+)
+def test_rounding_does_not_bias_the_slope_of_repeated_events(apart, options):
+    data = rounded_repeats(apart)
+    assert_slope(bsv.Recurrent("Surv(start, stop, event) ~ x", data, id="id", **options))
+
+
+def test_rounded_repeats_give_the_rate_of_the_events_that_ties_hide():
+    model = bsv.Recurrent("Surv(start, stop, event) ~ x", rounded_repeats(), id="id")
+    levels = model.mle().summary().drop("x")
+    assert (abs(levels.estimate - np.log(0.5)) < 3 * levels.se).all()
 
 
 @pytest.mark.parametrize("how", [np.ceil, np.floor])

@@ -49,8 +49,8 @@ class Baseline:
         return f"{self.choice.name if isinstance(self.choice, Family) else self.choice} baseline"
 
     def reading(self, sample: Sample) -> Sample:
-        """Times are exact for a family or given cuts, as in Stata and R, and for a spline."""
-        is_default = self.cuts is None and self.choice == "piecewise"
+        """Times are exact for a family or given cuts, as in Stata and R."""
+        is_default = self.cuts is None and isinstance(self.choice, str) and self.choice in FLEXIBLE
         return sample.allowing_for_ties() if is_default else sample
 
     def hazard(self, sample: Sample) -> Hazard:

@@ -67,10 +67,11 @@ class Cure(Model):
         sample = read_sample(
             formula, data, weights=weights, id=id, missing=missing, time_unit=time_unit, parts=parts
         )
-        if not (early := until_last_event(sample)).follow_up:
+        if not until_last_event(sample).follow_up:
             raise DataError("Every event is at time zero, so there is no latency. Check the times.")
         if is_flexible:
             sample = Baseline(latency, cuts, "efron").reading(sample)
+            early = until_last_event(sample)
             hazard = CureHazard(FLEXIBLE[name](early, cuts), kind, early.follow_up)
         else:
             hazard = CureHazard(time_regression(time_family(latency), frailty_family), kind, None)

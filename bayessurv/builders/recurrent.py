@@ -87,6 +87,7 @@ class Recurrent(Model):
         if risk_set == "semi_restricted" or (timescale, risk_set) == ("total", "unrestricted"):
             form = replace(form, marginals=len(events))
             sample = replace(sample, layout=replace(sample.layout, form=form))
+        sample = choice.reading(sample)
         # A partial likelihood needs no events to hold up a baseline.
         is_partial, most = choice.choice == "partial", len(events)
         enough = most + 1 if is_partial else max(int((events >= _LEAST_EVENTS).sum()), 2)

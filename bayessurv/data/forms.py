@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import ties
 from bayessurv.data.causes import Causes
 from bayessurv.data.outcome import Outcome, outcome_columns, read_outcome, surv_outcome
 from bayessurv.data.sides import Response
@@ -91,6 +92,10 @@ class Form:
 
     def episodes(self, outcome: Outcome, subjects: Subjects) -> Episodes:
         return Episodes(np.arange(len(outcome.entry)), outcome, subjects)
+
+    def is_rounded(self, outcome: Outcome, weights: np.ndarray, subjects: Subjects) -> bool:
+        """Whether so many events tie that taking their times as exact would weaken slopes."""
+        return ties.are_heavy(outcome, weights)
 
     def counts(self, outcome: Outcome, weights: np.ndarray) -> Iterator[str]:
         return iter(())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayessurv.data import ties
 from bayessurv.data.columns import refuse
 from bayessurv.data.forms import Episodes, Form
 from bayessurv.data.outcome import Outcome, read_outcome
@@ -57,6 +58,19 @@ class Repeated(Form):
 
     def link(self, ids: pd.Series, outcome: Outcome) -> Subjects:
         return Subjects.link(ids, outcome.entry, outcome.exit, _OVERLAP)
+
+    def is_rounded(self, outcome: Outcome, weights: np.ndarray, subjects: Subjects) -> bool:
+        """A tie then says that a period had an event, and hides any more of the same subject's."""
+        number, since = past_events(outcome, subjects)
+        episodes = self.episodes(outcome, subjects)
+        counted = weights[episodes.rows]
+        if self.marginals:  # the waits for later events would swell the risk sets
+            counted = counted * (episodes.number == 0)
+        if not ties.are_heavy(episodes.outcome, counted):
+            return False
+        previous = np.where(number > 0, since, -np.inf)
+        # On the gap clock, events that were moved apart have a period of their own.
+        return self.is_gap or not ties.are_moved_apart(outcome, weights, previous)
 
     def episodes(self, outcome: Outcome, subjects: Subjects) -> Episodes:
         number, since = past_events(outcome, subjects)

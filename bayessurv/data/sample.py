@@ -85,11 +85,13 @@ class Sample:
         return Entrants(cluster[first], self.weights[first], outcome, index, may_be_split)
 
     def allowing_for_ties(self) -> "Sample":
-        is_rounded = ties.are_heavy(self.outcome, self.weights)
+        is_rounded = self.layout.form.is_rounded(self.outcome, self.weights, self.subjects)
         return replace(self, layout=replace(self.layout, is_rounded=is_rounded))
 
     @property
     def placed(self) -> Outcome:
+        if not self.layout.form.ends_at_event:  # each episode is placed on its own clock
+            return self.outcome
         return self.layout.placed(self.outcome, self.weights, self.subjects.codes)
 
     def require_baselines(self, each: int) -> None:

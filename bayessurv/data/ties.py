@@ -33,6 +33,21 @@ def are_heavy(outcome: Outcome, weights: np.ndarray) -> bool:
     return bool(weakening > max(_SLIGHT, 0.5 / np.sqrt(events.sum())))
 
 
+def are_moved_apart(outcome: Outcome, weights: np.ndarray, previous: np.ndarray) -> bool:
+    """Whether a subject's further events in a period were kept, by moving each a little later.
+
+    No event is hidden then, so the counts give the right slopes. The sign is times between the
+    large ties whose events all follow the same subjects' `previous` ones, since the tie before.
+    """
+    times, events = _tally(outcome, weights)
+    counted = outcome.is_event & (weights > 0)
+    earliest = np.full(len(times), np.inf)
+    np.minimum.at(earliest, np.searchsorted(times, outcome.lower[counted]), previous[counted])
+    large = np.append(0.0, times[events >= _LEAST_TIE])
+    is_moved = earliest >= large[np.searchsorted(large[1:], times)]
+    return bool(events @ is_moved > _SLIGHT * events.sum())
+
+
 def in_periods(outcome: Outcome, weights: np.ndarray, subject: np.ndarray) -> Outcome:
     """With each tied event in a period, which starts at the event time before or at entry."""
     outcome = _off_zero(outcome, weights)
@@ -47,6 +62,21 @@ def in_periods(outcome: Outcome, weights: np.ndarray, subject: np.ndarray) -> Ou
     # An event of another cause ends the risk half-way through, on average.
     lower = np.where(is_tied & ~outcome.is_event, (lower + outcome.lower) / 2, lower)
     return replace(outcome, entry=entry, lower=lower)
+
+
+def knots_for_periods(knots: np.ndarray, outcome: Outcome, weights: np.ndarray) -> np.ndarray:
+    """The first inner knot, and later ones that leave at least two periods to each piece.
+
+    A knot at every period would give a spline more weights than there are periods to fix them.
+    """
+    ends, _ = _tally(_off_zero(outcome, weights), weights)
+    passed, kept = np.searchsorted(ends, knots, "right"), [0, 1]
+    for k in range(2, len(knots) - 1):
+        if passed[kept[-1]] + 2 <= passed[k] <= len(ends) - 2:
+            kept.append(k)
+    # Events at zero squeeze two periods into one, so the hazard must be free to leap there.
+    has_zero = _tally(outcome, weights)[0][0] == 0
+    return np.unique([*knots[kept], knots[-1], *(has_zero * ends[0] * np.arange(1, 5) / 2)])
 
 
 def _off_zero(outcome: Outcome, weights: np.ndarray) -> Outcome:

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from bayessurv.data.columns import Grouping
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.expressions import Expression
-from bayessurv.data.sample import Sample
+from bayessurv.data.sample import ONE_EVENT, Sample
 from bayessurv.graphs import Tensor, Values
 from bayessurv.hazards.curve import Curve, Hazard, Level, numbered_stratum
 from bayessurv.hazards.proportional import ProportionalHazard
@@ -29,6 +29,7 @@ def by_episode(sample: Sample, baselines: int) -> Sample:
     return replace(
         sample,
         frame=sample.frame.iloc[rows],
+        layout=replace(sample.layout, form=ONE_EVENT),
         encoder=encoder,
         covariates=covariates,
         outcome=episodes.outcome,

@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.interpolate import BSpline
 
+from bayessurv.data import ties
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.edges import Cuts, edge_labels
 from bayessurv.data.sample import Sample
@@ -61,7 +62,10 @@ class SplineBaseline(ProportionalHazard):
         # A polynomial follows a hazard that is infinite at zero only over ever shorter pieces.
         early = np.outer(shares[:1], 0.25 ** np.arange(1, 5)).ravel()
         shares = np.union1d(shares, early[early * events >= 6])
-        return cls.with_knots(cuts.choose_cuts(sample, wanted, shares))
+        knots = cuts.choose_cuts(sample, wanted, shares)
+        if sample.layout.is_rounded:
+            knots = ties.knots_for_periods(knots, sample.outcome, sample.weights)
+        return cls.with_knots(knots)
 
     @classmethod
     def with_knots(cls, knots: np.ndarray) -> "SplineBaseline":

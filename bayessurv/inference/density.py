@@ -76,13 +76,13 @@ class LogDensity:
         )
         self.cost = len(likelihood.row_units) * likelihood.cells_per_row
         self.plans: Plans = (*plans_of(parameters), *effects)
-        self._with_prior, self._held = with_prior, np.empty(0)
+        self.with_prior, self._held = with_prior, np.empty(0)
         self._forward = Bound(_forward, self.plans)
         self._backward = Bound(_backward, self.plans, float(with_prior))
 
     def with_parameters(self, parameters: tuple[Parameter, ...]) -> "LogDensity":
         return LogDensity(
-            parameters, self.likelihood, with_prior=self._with_prior, effects=self.effects
+            parameters, self.likelihood, with_prior=self.with_prior, effects=self.effects
         )
 
     def leading(self, size: int, held: np.ndarray | None = None) -> "LogDensity":
@@ -121,6 +121,6 @@ class LogDensity:
         return np.vstack([position, self._held[:, None].repeat(position.shape[1], axis=1)])
 
     def _sum(self, log_likelihood: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
-        total = log_likelihood + log_prior if self._with_prior else log_likelihood
+        total = log_likelihood + log_prior if self.with_prior else log_likelihood
         # Overflow, as in inf - inf, happens only where the density is zero in double precision.
         return np.where(np.isfinite(total), total, -np.inf)

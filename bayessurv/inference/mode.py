@@ -8,6 +8,7 @@ from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.priors.parameters import coordinates
 
 _LEAST_CURVATURE = 1e-8
+_WILD_STEP = 30.0  # in sds of the default priors
 _STEP_LENGTHS = np.array([1.0, 2.0, 0.5]), 0.5 ** np.arange(2, 40, 2)
 
 
@@ -39,7 +40,12 @@ def find_peak(density: LogDensity, tolerance: float, begin: Whitening | None = N
         if gain < tolerance:
             position, height = position + axes @ pull, height + gain
             break
-        if (better := _search(density, position, axes @ pull, height)) is None:
+        step = axes @ pull
+        if not density.with_prior and np.linalg.norm(step) > _WILD_STEP:
+            # Where the likelihood is flat the step is rounding error, so a ridge holds it to one.
+            ridge = np.linalg.norm(gradient) * axes.T @ axes
+            step = axes @ np.linalg.solve(np.eye(len(step)) + ridge, pull)
+        if (better := _search(density, position, step, height)) is None:
             break
         position = better
     return Peak(Whitening(position, axes), float(height), bool(gain < max(tolerance, 1e-6)))

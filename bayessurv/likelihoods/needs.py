@@ -45,9 +45,9 @@ def _by_cause(sample: Sample, hazard: Hazard) -> list[Need]:
 def _by_episode(sample: Sample, hazard: Hazard) -> list[Need]:
     episodes = sample.layout.form.episodes(sample.outcome, sample.subjects)
     rows, number = episodes.rows, np.asarray(episodes.number)
-    needs = in_continuous_time(
-        episodes.outcome, sample.weights[rows], sample.frame.index[rows], hazard
-    )
+    weights = sample.weights[rows]
+    outcome = sample.layout.placed(episodes.outcome, weights, episodes.subjects.codes)
+    needs = in_continuous_time(outcome, weights, sample.frame.index[rows], hazard)
     return [replace(need, rows=rows[need.rows], number=number[need.rows]) for need in needs]
 
 
