@@ -18,6 +18,7 @@ from bayessurv.posterior import pointwise as units
 from support import fit, fixed, inject, plausible, pointwise
 
 FORMULA = "Surv(entry, exit, event) ~ x + (1 | g)"
+VARYING = f"{FORMULA} + tve(w)"
 DESIGNS = ["complete", "survivors"]
 CUTS = [0, 0.5, 1, 2, 4]
 
@@ -129,7 +130,7 @@ def test_competing_causes_match_their_definition(design):
 
 MODELS = {
     "paths": lambda d, **k: bsv.AFT(FORMULA, split(d), family="lognormal", id="id", **k),
-    "logit": lambda d, **k: bsv.DiscreteHazard(FORMULA, d, cuts=CUTS, link="logit", **k),
+    "tve": lambda d, **k: bsv.DiscreteHazard(VARYING, d, cuts=CUTS, link="logit", **k),
     "cure": lambda d, **k: bsv.Cure(FORMULA, d, **k),
     "selection": lambda d, **k: bsv.Selection(FORMULA, d, selection="seen ~ w", **k),
 }

@@ -1,6 +1,7 @@
 """Any mix of features keeps the invariances, unless the manual says that it is refused."""
 
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.testing import assert_allclose
 
 import bayessurv as bsv
 from bayessurv.graphs import tracing
+from bayessurv.likelihoods.pairwise import marginal_of
 
 from combinations import BY_PERIOD, ENTRY, FRAILTIES, GAMMA, LOG_TIME, MODELS, PATHS, WEIGHTS, Case
-from support import EXAMPLES, density, inject, numbers
+from support import EXAMPLES, density, inject, numbers, plausible
 
 INTERCEPT, SLOPE, *_ = FRAILTIES
 COLUMNS = {LOG_TIME: "`tve()`"}
@@ -122,3 +124,27 @@ def test_a_combination_keeps_the_invariances_or_is_refused(seed, tmp_path):
     assert_allclose(loaded._posterior.attached.total(values), expected[1], rtol=1e-12)
     if not model._spec.hazard.ties:  # under the partial likelihood, prior draws have no baseline
         assert_allclose(*(predicted(one, case, data.head(3)) for one in (loaded, fit)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(2 * EXAMPLES))
+def test_a_design_of_entry_keeps_the_invariances(seed):
+    """With small clusters, and their frailty integrated out."""
+    takers = bsv.Cox, bsv.AFT, bsv.DiscreteHazard, bsv.CompetingRisks, bsv.Cure, bsv.Selection
+    for case in map(Case.draw, count(7 * seed)):
+        options = case.options | {"cluster_entry": ["complete", "survivors"][seed % 2]}
+        features = case.features - set(FRAILTIES) | {ENTRY, INTERCEPT, WEIGHTS}
+        case = replace(case, features=features, options=options)
+        is_ruled_out = options.get("baseline") == "partial" or options.get("sampling_rate")
+        if case.builder in takers and not (is_ruled_out or refusals(case)):
+            break
+    print(case)
+    data = case.data().assign(g=lambda d: d.id // 3)
+    values = plausible(model := case.build(data), draws=2)
+    others = [case.build(case.repeated(data).sample(frac=1, random_state=seed), weighted=False)]
+    if case.model != BY_PERIOD:
+        others.append(case.build(case.split(data)))
+    expected, *found = (
+        marginal_of(m._likelihood).roughly().total(values) for m in (model, *others)
+    )
+    assert np.isfinite(expected).all()
+    assert_allclose(found, [expected] * len(found), rtol=1e-7)

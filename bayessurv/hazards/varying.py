@@ -53,13 +53,13 @@ class _Multiplying(Curve):
 
 @dataclass(frozen=True)
 class _ByPeriod(Curve):
-    """A rate for each period, with axes (period, row, draw)."""
+    """A rate for each period, with axes (..., period, row, draw)."""
 
     edges: Tensor
     log_rates: Tensor
 
     def log_hazard(self, t: Tensor) -> Tensor:
-        periods = pt.arange(self.log_rates.shape[0])[:, None, None]
+        periods = pt.arange(self.log_rates.shape[-3])[:, None, None]
         is_own = pt.eq(_piece(self.edges, t)[..., None, :, :], periods)
         return pt.switch(is_own, self.log_rates, 0).sum(axis=-3)
 
@@ -103,14 +103,15 @@ class TimeVarying(Hazard):
         )
         pieces = pt.arange(self.edges.shape[0] - 1)[:, None, None]
 
-        def shifted(piece: Tensor) -> Curve:
+        def shifted(piece: Tensor, shift: Tensor | None) -> Curve:
             effect = _effect(rows.varying, slopes, piece)
             return self.inner.curve(values, rows, effect if shift is None else effect + shift)
 
         if rows.period is not None:
-            return shifted(rows.period[:, None])
+            return shifted(rows.period[:, None], shift)
         if not self.is_proportional:
-            return _ByPeriod(self.edges, shifted(pieces).log_hazard(self.edges[1:, None, None]))
+            each = shift[..., None, :, :] if shift is not None and shift.ndim > 2 else shift
+            return _ByPeriod(self.edges, shifted(pieces, each).log_hazard(self.edges[1:, None, None]))
         # Rows with the same z and stratum share one table of sums over the pieces.
         keys = rows.varying
         keys = (
