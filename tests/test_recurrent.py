@@ -115,6 +115,13 @@ def test_bladder_agrees_with_coxph(bladder2, name):
     assert_posterior(fit(model, draws=400), {"rx": (estimate, se)}, within=0.6)
 
 
+def test_levels_that_nobody_is_at_risk_of_leave_the_slopes_maximum_alone(bladder2):
+    """No one waits for a second event in the first month."""
+    with pytest.warns(bsv.ConvergenceWarning, match="no maximum in baseline"):
+        table = bsv.Recurrent(BLADDER, bladder2, id="id", risk_set="restricted").mle().summary()
+    assert_allclose(table.loc["rx", ["estimate", "se"]], [-0.333489, 0.2162], rtol=0.03)
+
+
 def test_both_layouts_of_the_bladder_data_give_one_marginal_model(bladder2):
     wide = bsv.Recurrent(
         BLADDER.replace("start, ", ""),

@@ -111,7 +111,9 @@ class TimeVarying(Hazard):
             return shifted(rows.period[:, None], shift)
         if not self.is_proportional:
             each = shift[..., None, :, :] if shift is not None and shift.ndim > 2 else shift
-            return _ByPeriod(self.edges, shifted(pieces, each).log_hazard(self.edges[1:, None, None]))
+            return _ByPeriod(
+                self.edges, shifted(pieces, each).log_hazard(self.edges[1:, None, None])
+            )
         # Rows with the same z and stratum share one table of sums over the pieces.
         keys = rows.varying
         keys = (

@@ -8,7 +8,7 @@ from bayessurv.inference.density import LogDensity, Whitening
 from bayessurv.priors.parameters import coordinates
 
 _LEAST_CURVATURE = 1e-8
-_WILD_STEP = 30.0  # in sds of the default priors
+_REACH = 3.0  # of a step with no prior, in sds of the default priors
 _STEP_LENGTHS = np.array([1.0, 2.0, 0.5]), 0.5 ** np.arange(2, 40, 2)
 
 
@@ -40,12 +40,11 @@ def find_peak(density: LogDensity, tolerance: float, begin: Whitening | None = N
         if gain < tolerance:
             position, height = position + axes @ pull, height + gain
             break
-        step = axes @ pull
-        if not density.with_prior and np.linalg.norm(step) > _WILD_STEP:
-            # Where the likelihood is flat the step is rounding error, so a ridge holds it to one.
-            ridge = np.linalg.norm(gradient) * axes.T @ axes
-            step = axes @ np.linalg.solve(np.eye(len(step)) + ridge, pull)
-        if (better := _search(density, position, step, height)) is None:
+        if not density.with_prior:
+            # Where the likelihood is flat the step is rounding error, so a ridge holds it back.
+            ridge = min(gain / _REACH, np.linalg.norm(gradient)) / _REACH * axes.T @ axes
+            pull = np.linalg.solve(np.eye(len(pull)) + ridge, pull)
+        if (better := _search(density, position, axes @ pull, height)) is None:
             break
         position = better
     return Peak(Whitening(position, axes), float(height), bool(gain < max(tolerance, 1e-6)))
