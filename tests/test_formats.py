@@ -13,7 +13,8 @@ from bayessurv.posterior.records import RECORDS
 from bayessurv.storage.values import VALUES
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FIRST, SECOND = (json.loads((FIXTURES / f"format{n}.json").read_text()) for n in (1, 2))
+FIRST, *LATER = (json.loads((FIXTURES / f"format{n}.json").read_text()) for n in (1, 2, 3))
+FACTS = {name: numbers for one in LATER for name, numbers in one["facts"].items()}
 
 
 @pytest.mark.parametrize("name", FIRST["survival"])
@@ -48,10 +49,11 @@ def facts(fit):
     return np.concatenate([np.ravel(numbers) for numbers in found])
 
 
-@pytest.mark.parametrize("name", SECOND["facts"])
-def test_files_of_format_2_open_whole(name):
-    np.testing.assert_allclose(facts(bsv.load(FIXTURES / name)), SECOND["facts"][name], rtol=1e-7)
+@pytest.mark.parametrize("name", FACTS)
+def test_files_of_later_formats_open_whole(name):
+    np.testing.assert_allclose(facts(bsv.load(FIXTURES / name)), FACTS[name], rtol=1e-7)
 
 
 def test_every_released_tag_is_still_read():
-    assert {*FIRST["tags"], *SECOND["tags"]} <= {record.tag for record in (*VALUES, *RECORDS)}
+    released = {tag for one in (FIRST, *LATER) for tag in one["tags"]}
+    assert released <= {record.tag for record in (*VALUES, *RECORDS)}

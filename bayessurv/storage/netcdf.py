@@ -15,7 +15,7 @@ import xarray as xr
 
 from bayessurv.storage.codec import Codec
 
-FORMAT = 2
+FORMAT = 3
 _VERSION = "bayessurv_format"
 _GROUP = "bayessurv"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
