@@ -1,4 +1,4 @@
-"""Clusters whose members enter late: each design's likelihood, and the choice between them."""
+"""Clusters whose members enter late: each design's likelihood, and when one must be stated."""
 
 from itertools import combinations
 
@@ -15,7 +15,7 @@ from bayessurv.likelihoods import blocks
 from bayessurv.likelihoods.pairwise import marginal_of
 from bayessurv.posterior import pointwise as units
 
-from support import fit, fixed, inject, plausible, pointwise
+from support import fit, fixed, inject, numbers, plausible, pointwise
 
 FORMULA = "Surv(entry, exit, event) ~ x + (1 | g)"
 VARYING = f"{FORMULA} + tve(w)"
@@ -33,6 +33,13 @@ def families(sizes, seed=0, *, complete=False, latest=1.0):
     data = data.assign(event=time < entry + 2, id=data.index, w=rng.integers(0, 4, len(g)))
     is_seen = (np.bincount(g, time < entry) == 0)[g] if complete else time > entry
     return data[is_seen].sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+def from_entry(sizes):
+    """Nobody is at risk before entry, so nobody is lost."""
+    data = families(sizes, latest=0)
+    entry = np.random.default_rng(1).uniform(0, 1, len(data))
+    return data.assign(entry=entry, exit=entry + data.exit)
 
 
 def few():
@@ -224,22 +231,24 @@ def test_the_gradient_matches_differences(design):
         (families(np.full(4000, 2)), "survivors"),
         (families(np.random.default_rng(0).poisson(4, 1500)), "survivors"),
         (families(np.full(8000, 2), complete=True), "complete"),
+        (from_entry(np.resize([1, 2, 3], 3000)), "unselected"),
     ],
 )
-def test_the_default_recovers_the_population_at_time_zero(data, design):
-    model = bsv.Cox(FORMULA, data, baseline="exponential", frailty_family="gamma")
-    found = model.mle().summary()
-    assert design_of(model) == design
+def test_a_design_recovers_the_population_at_time_zero(data, design):
+    options = {"baseline": "exponential", "frailty_family": "gamma"}
+    with pytest.raises(bsv.DataError, match=r"clusters of 'g' are small.*cluster_entry="):
+        bsv.Cox(FORMULA, data, **options)
+    found = bsv.Cox(FORMULA, data, cluster_entry=design, **options).mle().summary()
     assert (abs(found.estimate - [0.7, 0, 1]) < 3 * found.se).all()
     assert (found.se < [0.04, 0.09, 0.09]).all()
 
 
 def spells():
-    """Each person is at risk again some time after an event."""
-    data = families(np.full(2000, 3)).sort_values("g")
-    length, gap = data.exit - data.entry, data.entry
+    """Each person is at risk from zero, and again some time after each event."""
+    data = from_entry(np.full(2000, 3))
+    length, gap = data.exit - data.entry, data.entry * data.g.duplicated()
     exit = (length + gap).groupby(data.g).cumsum()
-    return data.assign(entry=exit - length, exit=exit)
+    return data.assign(entry=(exit - length).clip(0).round(9), exit=exit)
 
 
 def from_zero():
@@ -252,13 +261,13 @@ def from_zero():
         pytest.param(families(np.full(100, 60)), "g", id="large clusters"),
         pytest.param(families(np.full(2000, 2), latest=0.02), "g", id="few are lost"),
         pytest.param(families(np.full(15, 2)), "g", id="few events"),
-        pytest.param(families(np.full(2000, 2)), "id", id="all alone"),
         pytest.param(split(from_zero()), "g", id="split rows with no id"),
-        pytest.param(split(families(np.full(2000, 2))), "id", id="split rows of one person"),
+        pytest.param(split(from_zero()), "id", id="split rows of one person"),
         pytest.param(spells(), "g", id="spells"),
+        pytest.param(spells().assign(g=lambda d: d.g // 2), "g", id="spells in households"),
     ],
 )
-def test_the_default_is_the_plain_likelihood_where_selection_is_slight(data, group):
+def test_no_design_is_asked_for_where_selection_is_slight(data, group):
     assert design_of(bsv.Cox(FORMULA.replace("| g", f"| {group}"), data)) == "unselected"
 
 
@@ -268,28 +277,33 @@ def test_person_period_rows_with_no_id_are_not_late_entries():
     assert design_of(model) == "unselected"
 
 
-def test_the_choice_survives_other_units_split_rows_weights_and_whole_numbers():
+def test_a_design_is_asked_for_however_the_rows_are_laid_out():
     data = families(np.full(1000, 3))
     years = data.assign(entry=np.floor(40 * data.entry), exit=np.ceil(40 * data.exit))
-    models = [
-        bsv.Cox(FORMULA, years),
-        bsv.Cox(FORMULA, split(data), id="id"),
-        bsv.Cox(FORMULA, data, weights="w"),
-        bsv.DiscreteHazard(FORMULA, data, cuts=CUTS),
-    ]
-    assert {design_of(model) for model in models} == {"survivors"}
-    assert "each member seen if alive at its own entry" in repr(models[0])
+    for build in [
+        lambda: bsv.Cox(FORMULA, years),
+        lambda: bsv.Cox(FORMULA, split(data), id="id"),
+        lambda: bsv.Cox(FORMULA.replace("| g", "| id"), split(data)),
+        lambda: bsv.Cox(FORMULA, data, weights="w"),
+        lambda: bsv.Cox(f"{FORMULA} + (1 | id)", data),
+        lambda: bsv.DiscreteHazard(FORMULA, data, cuts=CUTS),
+    ]:
+        with pytest.raises(bsv.DataError, match="cluster_entry="):
+            build()
+
+
+def test_the_model_says_which_design_it_has():
+    assert "each member seen if" in repr(bsv.Cox(FORMULA, few(), cluster_entry="survivors"))
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        (FORMULA, {"baseline": "partial"}, "modelled baseline.*'unselected'"),
-        (FORMULA.replace("(1 |", "(1 + x |"), {}, "no slopes"),
-        (f"{FORMULA} + (1 | w)", {}, "only group term"),
-        (f"{FORMULA} + (1 | id)", {}, "clusters of 'g' are small"),
+        (FORMULA, {"baseline": "partial", "cluster_entry": "complete"}, "modelled baseline"),
+        (FORMULA.replace("(1 |", "(1 + x |"), {"cluster_entry": "complete"}, "no slopes"),
+        (f"{FORMULA} + (1 | w)", {"cluster_entry": "survivors"}, "only group term"),
         (FORMULA.replace("| g", "| w"), {"cluster_entry": "complete"}, "at most 20"),
-        (FORMULA.replace("| g", "| w"), {"cluster_entry": "survivors"}, "under 100"),
+        (FORMULA.replace("| g", "| w"), {"cluster_entry": "survivors"}, "at most 100"),
         (FORMULA, {"cluster_entry": "all"}, "not one of"),
         ("Surv(entry, exit, event) ~ x", {"cluster_entry": "complete"}, "Leave it out"),
     ],
@@ -299,18 +313,35 @@ def test_what_cannot_be_allowed_for_is_refused(formula, options, message):
         bsv.Cox(formula, families(np.full(1000, 2)), **options)
 
 
-def test_a_design_that_the_data_do_not_show_is_asked_for():
-    with pytest.raises(bsv.DataError, match="all of one size"):
-        bsv.Cox(FORMULA, families(np.full(3000, 3), complete=True))
-    with pytest.raises(bsv.DataError, match=r"rows \(.*pass id="):
-        bsv.Cox(FORMULA, split(families(np.full(1000, 2))))
+def at_the_truth(data, design, **options):
+    options |= {"baseline": "exponential", "frailty_family": "gamma", "cluster_entry": design}
+    model = bsv.Cox(FORMULA, data, **options)
+    return inject(model, beta=0.7, Intercept=0, **{"var(g)": 1})
+
+
+def test_the_checks_know_that_a_complete_clusters_other_members_survived():
+    data = few()
+    typical = np.exp(0.7 * data.x)
+    spent = (data.w * typical * data.entry).groupby(data.g).transform("sum")
+    found = at_the_truth(data, "complete", weights="w").check.residuals().summary()
+    expected = np.log1p(typical * (data.exit - data.entry) / (1 + spent))
+    assert_allclose(found.cox_snell[data.w > 0], expected[data.w > 0])
+
+
+def test_the_survivors_own_effects_forecast_their_events():
+    """Effects that ignored survival to entry would expect 40% too many."""
+    data = families(np.full(5000, 2), latest=2).assign(now=lambda d: d.entry + 0.3)
+    early = data.assign(exit=data.exit.clip(upper=data.now), event=data.exit < data.now)
+    alive = data[data.exit > data.now]
+    ahead = at_the_truth(early, "survivors").predict(alive, given="now", clock="ahead")
+    observed = (alive.exit < alive.now + 0.3).sum()
+    assert abs(numbers(ahead.incidence(0.3)).sum() - observed) < 3 * np.sqrt(observed)
 
 
 @pytest.fixture(scope="module")
 def pairwise():
-    model = bsv.Cox(
-        FORMULA, families(np.full(800, 3)), baseline="exponential", frailty_family="gamma"
-    )
+    options = {"baseline": "exponential", "frailty_family": "gamma", "cluster_entry": "survivors"}
+    model = bsv.Cox(FORMULA, families(np.full(800, 3)), **options)
     return model, fit(model, draws=400)
 
 

@@ -37,7 +37,8 @@ def refusals(case):
     is_partial = options.get("baseline") == "partial"
     if GAMMA in has and (SLOPE in has or options.get("dependence") in ("correlated", "shared")):
         found.add(GAMMA)
-    if {ENTRY, "own"} <= has and is_partial and case.builder is not bsv.Recurrent:
+    are_alone = "own" in has and WEIGHTS not in has  # a weight of two is two subjects
+    if ENTRY in has and are_alone and is_partial and case.builder is not bsv.Recurrent:
         found.add(ENTRY)
     if case.builder is bsv.Recurrent:
         clock = options["timescale"], options["risk_set"]

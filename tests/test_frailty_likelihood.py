@@ -110,8 +110,9 @@ def test_effects_are_drawn_from_their_conditional_posterior(family):
 
 @pytest.mark.parametrize("name", ["cox-exponential", "aft-exponential"])
 @pytest.mark.parametrize("family", ["lognormal", "gamma"])
-def test_survival_to_entry_conditions_a_lone_subjects_frailty_only(name, family):
-    data = pd.DataFrame({"entry": 2.0, "exit": 3.0, "event": [0, 1, 0, 0], "c": [0, 1, 2, 2]})
+@pytest.mark.parametrize("clusters", [[0, 1, 2, 3], [0, 1, 2, 2]])
+def test_survival_to_entry_conditions_the_frailty_if_all_are_alone(name, family, clusters):
+    data = pd.DataFrame({"entry": 2.0, "exit": 3.0, "event": [0, 1, 0, 0], "c": clusters})
     model = BUILDERS[name]("Surv(entry, exit, event) ~ (1 | c)", data, frailty_family=family)
     values = fixed(model, Intercept=0, **{model._spec.frailties[0].spread: 1.0})
     effect = stats.loggamma(1) if family == "gamma" else stats.norm()
@@ -122,10 +123,9 @@ def test_survival_to_entry_conditions_a_lone_subjects_frailty_only(name, family)
             lambda u: np.exp(events * sign * u - t * np.exp(sign * u)), lb=-30, ub=8
         )
 
-    actual = by_cluster(model, values)
-    assert_allclose(
-        np.exp(actual[:, 0]), [mean(3) / mean(2), mean(3, 1) / mean(2), mean(2)], rtol=1e-5
-    )
+    alone = np.array([mean(3), mean(3, 1), mean(3), mean(3)]) / mean(2)
+    expected = alone if max(clusters) == 3 else [mean(1), mean(1, 1), mean(2)]
+    assert_allclose(np.exp(by_cluster(model, values)[:, 0]), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("groups", ["(1 | c)", "(1 + x + z | c)", "(1 | g/c) + (0 + x | g)"])

@@ -1,7 +1,5 @@
 """Cases for estimators that are not full posteriors. The truth is fixed, and priors are default."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
@@ -40,7 +38,7 @@ def part_periods(w: World) -> Model:
     return bsv.DiscreteHazard(PLAIN, data, cuts=[0, 0.5, 1, 1.5, 2], closed="right")
 
 
-def _survivors(w: World, count: int, family: str, **options: Any) -> Model:
+def _survivors(w: World, count: int, family: str) -> Model:
     sizes = w.rng.poisson(3, count)
     data = w.subjects(sizes.sum()).assign(g=np.arange(count).repeat(sizes))
     b, a = w.known("x", 0.7), w.known("Intercept", -0.3)
@@ -52,7 +50,8 @@ def _survivors(w: World, count: int, family: str, **options: Any) -> Model:
         w.asks_survival(normal_mean(lambda u: np.exp(-np.exp(a + b + u)), 1))
     time = w.rng.exponential(1 / (effects[data.g] * np.exp(a + b * data.x)))
     data = w.censored(data, time, late=True)
-    return bsv.Cox(f"{LATE} + (1 | g)", data, baseline="weibull", frailty_family=family, **options)
+    options = {"baseline": "weibull", "frailty_family": family, "cluster_entry": "survivors"}
+    return bsv.Cox(f"{LATE} + (1 | g)", data, **options)
 
 
 def surviving_siblings(w: World) -> Model:
@@ -61,8 +60,8 @@ def surviving_siblings(w: World) -> Model:
 
 
 def surviving_siblings_small(w: World) -> Model:
-    """The same with 60 families, a log-normal frailty and `cluster_entry="survivors"`"""
-    return _survivors(w, 60, "lognormal", cluster_entry="survivors")
+    """The same with 60 families and a log-normal frailty"""
+    return _survivors(w, 60, "lognormal")
 
 
 def _dependent_events(w: World, count: int) -> Model:

@@ -41,7 +41,7 @@ class AFT(Model):
         family: str | Family = "weibull",
         shape: str = "~ 1",
         frailty_family: str = "lognormal",
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,

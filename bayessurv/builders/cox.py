@@ -28,7 +28,7 @@ class Cox(Model):
         ties: "efron" or "breslow", for the partial likelihood.
         frailty_family: "lognormal" or "gamma", for a `(1 | g)` term.
         cluster_entry: Who is seen under late entry: a cluster's "survivors", only "complete"
-            clusters, or clusters that are "unselected". "auto" goes by their sizes and entries.
+            clusters, or clusters that are "unselected". It is asked for where it matters.
         priors: Priors by summary label, from `bayessurv.priors`.
         weights: The column that says how many times each row counts.
         id: The column that ties (start, stop] rows to one subject.
@@ -45,7 +45,7 @@ class Cox(Model):
         cuts: Cuts = None,
         ties: str = "efron",
         frailty_family: str = "lognormal",
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,

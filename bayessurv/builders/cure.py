@@ -49,7 +49,7 @@ class Cure(Model):
         kind: str = "mixture",
         cuts: Cuts = None,
         frailty_family: str = "lognormal",
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,

@@ -57,7 +57,7 @@ class DiscreteHazard(Model):
         baseline: str = "interval",
         sampling_rate: float | None = None,
         frailty_family: str = "lognormal",
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,

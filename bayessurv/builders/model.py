@@ -45,7 +45,7 @@ class Model:
         frailties: tuple[Frailty, ...],
         *,
         robust: bool = False,
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
     ) -> None:
         self._sample = sample = with_cluster_entry(sample, hazard, frailties, cluster_entry)
         encoders = sample.encoder, *sample.encoder.parts.values()

@@ -51,7 +51,7 @@ class Selection(Model):
         selection: str,
         family: str | Family = "lognormal",
         frailty_family: str = "lognormal",
-        cluster_entry: str = "auto",
+        cluster_entry: str | None = None,
         priors: Mapping[str, Prior] | None = None,
         weights: str | None = None,
         id: str | None = None,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayessurv.data import limits, ties
 from bayessurv.data.covariates import Covariates, Encoder
-from bayessurv.data.entrants import SURVIVORS, UNSELECTED, Entrants
+from bayessurv.data.entrants import ALONE, SURVIVORS
 from bayessurv.data.forms import Form
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
@@ -32,7 +32,7 @@ class Layout:
     censored_period: str | None = None
     form: Form = ONE_EVENT
     is_rounded: bool = False  # whether tied events are taken as interval-censored
-    cluster_entry: str = UNSELECTED
+    cluster_entry: str = ALONE
 
     @property
     def is_pairwise(self) -> bool:
@@ -76,13 +76,6 @@ class Sample:
     def entered(self) -> np.ndarray:
         """The weights at entry. To leave out an outcome does not hide that its subject entered."""
         return self.weights if self.first_weights is None else self.first_weights
-
-    def entrants(self, cluster: np.ndarray) -> Entrants:
-        first, last = self.subjects.first, self.subjects.last
-        first, last = (rows[self.weights[first] > 0] for rows in (first, last))
-        outcome = replace(self.outcome.take(last), entry=self.outcome.entry[first])
-        index, may_be_split = self.frame.index[first], self.layout.id is None
-        return Entrants(cluster[first], self.weights[first], outcome, index, may_be_split)
 
     def allowing_for_ties(self) -> "Sample":
         is_rounded = self.layout.form.is_rounded(self.outcome, self.weights, self.subjects)

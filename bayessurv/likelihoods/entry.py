@@ -2,7 +2,11 @@
 
 If a cluster is seen only when all its members survive to entry, that survival is part of its
 likelihood, which is then divided by its probability over all frailties. A subject who is alone in
-a cluster is always such a case, unless the likelihood is of pairs, which conditions for itself.
+a cluster is such a case.
+
+Where members are lost one by one, a likelihood of pairs is fitted, and this one serves only to draw
+the clusters' effects. It conditions each on the survival of one average member, since that is how
+the frailties of those who are seen are distributed.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +17,7 @@ import pytensor.tensor as pt
 
 from bayessurv.data.columns import refuse
 from bayessurv.data.covariates import Covariates
-from bayessurv.data.entrants import COMPLETE, SURVIVORS
+from bayessurv.data.entrants import ALONE, UNSELECTED
 from bayessurv.data.runs import expand_runs
 from bayessurv.data.sample import Sample
 from bayessurv.graphs import Tensor, Values, matrices
@@ -120,18 +124,20 @@ def finest(frailties: tuple[Frailty, ...]) -> Frailty:
     return max(frailties, key=lambda f: (len(f.clusters), f.clusters.intercept))
 
 
-def conditioned(sample: Sample, frailty: Frailty) -> np.ndarray:
-    """The first rows of the subjects whose survival to entry conditions their cluster's frailty."""
-    design, weights, first = sample.layout.cluster_entry, sample.entered, sample.late_entries
-    applies = sample.layout.form.ends_at_event and design != SURVIVORS
-    first = np.sort(first[(weights[first] > 0) & applies])
-    if design == COMPLETE or not len(first):
-        return first
-    cluster = frailty.membership(sample.covariates.groups).cluster
+def is_alone(sample: Sample, frailty: Frailty, rows: np.ndarray) -> np.ndarray:
+    cluster, weights = frailty.membership(sample.covariates.groups).cluster, sample.entered
     subjects = np.unique(np.column_stack([cluster, sample.subjects.codes]), axis=0)
     heads = np.bincount(subjects[:, 0], weights[sample.subjects.first][subjects[:, 1]])
     # A weight of two is two subjects.
-    return first[(heads[cluster[first]] == weights[first]) & (weights[first] <= 1)]
+    return (heads[cluster[rows]] == weights[rows]) & (weights[rows] <= 1)
+
+
+def conditioned(sample: Sample, frailty: Frailty) -> np.ndarray:
+    """The first rows of the subjects whose survival to entry conditions their cluster's frailty."""
+    design, first = sample.layout.cluster_entry, sample.late_entries
+    applies = sample.layout.form.ends_at_event and design != UNSELECTED
+    first = np.sort(first[(sample.entered[first] > 0) & applies])
+    return first[is_alone(sample, frailty, first)] if design == ALONE and len(first) else first
 
 
 def survival_to_entry(sample: Sample, hazard: Hazard, rows: np.ndarray) -> list[Need]:
@@ -144,8 +150,12 @@ def selection_by_entry(
 ) -> list[Need]:
     if not len(rows := conditioned(sample, frailty)):
         return []
-    cluster = frailty.membership(covariates.groups).cluster[rows]
-    _, leader, own = np.unique(cluster, return_index=True, return_inverse=True)
+    cluster, weights = frailty.membership(covariates.groups).cluster, sample.entered
+    if sample.layout.is_pairwise:
+        first = sample.subjects.first
+        sizes = np.bincount(cluster[first], weights[first], cluster.max() + 1)
+        weights = weights / np.maximum(sizes, 1)[cluster]
+    _, leader, own = np.unique(cluster[rows], return_index=True, return_inverse=True)
     members = rows[np.argsort(leader[own], kind="stable")]
     marginal = ClusterNeed(
         _marginal(sample, hazard, frailty, rows),
@@ -153,11 +163,11 @@ def selection_by_entry(
         (sample.outcome.entry[members],),
         cause=0 if hazard.causes else None,
         members=covariates.take(members),
-        member_weights=sample.entered[members],
+        member_weights=weights[members],
         starts=np.append(0, np.cumsum(np.bincount(own)[np.argsort(leader)])),
     )
     survived = survival_to_entry(sample, hazard, rows)
-    return [*(replace(need, weights=sample.entered[rows]) for need in survived), marginal]
+    return [*(replace(need, weights=weights[rows]) for need in survived), marginal]
 
 
 def _marginal(

@@ -64,7 +64,7 @@ class PartialLikelihood(CensoredLikelihood):
                 index,
                 "The partial likelihood cannot allow for late entry selecting the less frail, but "
                 "a subject who is alone in a cluster enters late",
-                "Use another baseline.",
+                'Use another baseline, or cluster_entry="unselected" if risk starts at entry.',
             )
 
     @property

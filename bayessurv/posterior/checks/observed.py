@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import (
+    Grouping,
     refuse,
     refuse_missing,
     require_columns,
+    require_complete,
 )
 from bayessurv.data.covariates import Covariates
+from bayessurv.data.entrants import COMPLETE
 from bayessurv.data.frames import Frame, as_frame
 from bayessurv.data.outcome import Outcome
 from bayessurv.data.periods import Periods
@@ -21,8 +24,10 @@ from bayessurv.data.runs import unbroken_spells
 from bayessurv.data.sample import Layout
 from bayessurv.data.subjects import Subjects
 from bayessurv.errors import DataError, check_choice
+from bayessurv.likelihoods.entry import finest
 from bayessurv.posterior.audience import Options, from_covariates
 from bayessurv.posterior.checks.history import informed
+from bayessurv.posterior.checks.mates import given_mates
 from bayessurv.posterior.curves.assembly import Paths
 from bayessurv.posterior.curves.cohort import Cohort
 from bayessurv.posterior.state import Posterior
@@ -126,7 +131,10 @@ class Observed:
         """Each spell's curve, along the whole of its subject's path."""
         paths = Paths(self.subjects, self.outcome.entry, self.outcome.exit)
         spells = self.spells
-        curves = self.curves(frailty, self.covariates(frailty), paths).take(spells.subject)
+        curves = self.curves(frailty, self.covariates(frailty), paths)
+        if frailty == "marginal" and self.posterior.spec.layout.cluster_entry == COMPLETE:
+            curves = self._given_mates(curves)
+        curves = curves.take(spells.subject)
         if self.number is None or not self.posterior.spec.layout.form.is_likelihood:
             return curves
         number = self.number[self.subjects.first][spells.subject]
@@ -163,6 +171,16 @@ class Observed:
             return np.zeros((1, *curves.shape))
         # A family with mass below zero has a hazard before the origin, and it was observed.
         return np.where(t > self.origin, curves.cumulative_hazard(t), 0)
+
+    def _given_mates(self, curves: Cohort) -> Cohort:
+        grouping, first = (
+            finest(self.posterior.spec.frailties).clusters.grouping,
+            self.subjects.first,
+        )
+        require_complete(self.frame, grouping.columns)
+        cluster = Grouping.learn(grouping.expressions, self.frame).codes(self.frame)
+        entry, weights = self.outcome.entry[first], self.weights[first]
+        return given_mates(curves, cluster[first], entry, weights, self.origin)
 
     @property
     def _lower(self) -> np.ndarray:
