@@ -301,7 +301,8 @@ def test_the_model_says_which_design_it_has():
     [
         (FORMULA, {"baseline": "partial", "cluster_entry": "complete"}, "modelled baseline"),
         (FORMULA.replace("(1 |", "(1 + x |"), {"cluster_entry": "complete"}, "no slopes"),
-        (f"{FORMULA} + (1 | w)", {"cluster_entry": "survivors"}, "only group term"),
+        (f"{FORMULA} + (1 | w)", {"cluster_entry": "survivors"}, "single group term"),
+        (f"{FORMULA} + (1 | id)", {"cluster_entry": "complete"}, "no group term finer"),
         (FORMULA.replace("| g", "| w"), {"cluster_entry": "complete"}, "at most 20"),
         (FORMULA.replace("| g", "| w"), {"cluster_entry": "survivors"}, "at most 100"),
         (FORMULA, {"cluster_entry": "all"}, "not one of"),

@@ -126,8 +126,9 @@ def finest(frailties: tuple[Frailty, ...]) -> Frailty:
 
 def is_alone(sample: Sample, frailty: Frailty, rows: np.ndarray) -> np.ndarray:
     cluster, weights = frailty.membership(sample.covariates.groups).cluster, sample.entered
-    subjects = np.unique(np.column_stack([cluster, sample.subjects.codes]), axis=0)
-    heads = np.bincount(subjects[:, 0], weights[sample.subjects.first][subjects[:, 1]])
+    count = len(sample.subjects)
+    home, subject = np.divmod(np.unique(cluster * count + sample.subjects.codes), count)
+    heads = np.bincount(home, weights[sample.subjects.first][subject])
     # A weight of two is two subjects.
     return (heads[cluster[rows]] == weights[rows]) & (weights[rows] <= 1)
 
