@@ -387,3 +387,17 @@ def test_what_a_model_cannot_count_is_refused():
         at(weibulls("WLW"), RATES, 1).predict(ROW, given=1).expected_count(2)
     with pytest.raises(bsv.DataError, match="stay put"):
         at(weibulls("PWP-gap"), RATES, 1).predict(SMALL, id="id").expected_count(2).summary()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_robust_interval_for_a_spread_near_zero_stays_near_zero(seed):
+    """On a log scale, the long tail toward zero would be stretched into an enormous upper bound."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"id": np.arange(60).repeat(2), "x": rng.normal(size=60).repeat(2)})
+    stop = pd.Series(rng.exponential(size=120)).groupby(rows.id).cumsum()
+    start = stop.groupby(rows.id).shift(fill_value=0)
+    rows = rows.assign(start=start, stop=stop, d=True, clinic=rows.id // 3)
+    options = {"id": "id", "baseline": "exponential", "frailty_family": "gamma"}
+    fitted = fit(bsv.Recurrent("Surv(start, stop, d) ~ x + (1 | clinic)", rows, **options))
+    sampled = fitted.idata["uncalibrated_posterior"]["var(clinic)"]
+    assert fitted.summary().upper["var(clinic)"] < 3 * sampled.quantile(0.975)

@@ -55,13 +55,13 @@ def _survivors(w: World, count: int, family: str) -> Model:
 
 
 def surviving_siblings(w: World) -> Model:
-    """Weibull `Cox`, gamma frailty, the survivors to late entry from 300 families of about 3"""
-    return _survivors(w, 300, "gamma")
+    """Weibull `Cox`, log-normal frailty, survivors to late entry from 300 families of about 3"""
+    return _survivors(w, 300, "lognormal")
 
 
 def surviving_siblings_small(w: World) -> Model:
-    """The same with 60 families and a log-normal frailty"""
-    return _survivors(w, 60, "lognormal")
+    """The same with 60 families and a gamma frailty"""
+    return _survivors(w, 60, "gamma")
 
 
 def _dependent_events(w: World, count: int) -> Model:

@@ -15,10 +15,11 @@ from scipy.special import ndtri, stdtrit
 from bayessurv.errors import FormulaError
 from bayessurv.graphs import Values
 from bayessurv.graphs.threads import one_blas_thread
+from bayessurv.inference.free_scale import FreeScale
 from bayessurv.likelihoods.blocks import Likelihood
 from bayessurv.likelihoods.censored import CensoredLikelihood
 from bayessurv.likelihoods.pairwise import marginal_of
-from bayessurv.priors.parameters import LEVELS, Parameter
+from bayessurv.priors.parameters import Parameter
 
 _STEP = 0.1  # in posterior sds
 _FEW = 30  # units, whose scatter is too rough a reason to narrow a posterior
@@ -99,17 +100,18 @@ class Sandwich:
 
     def calibrate(self, parameters: tuple[Parameter, ...], values: Values) -> Values:
         """The draws, stretched about their mean to the sandwich covariance."""
-        scale = _Scale.of(parameters)
+        scale = FreeScale.of(parameters)
         free = scale.free(values)
         centre, count = free.mean(axis=1, keepdims=True), free.shape[1]
         sds = np.maximum(free.std(axis=1, keepdims=True), np.finfo(float).tiny)
         directions, sizes, standard = np.linalg.svd((free - centre) / sds, full_matrices=False)
         axes, standard = sds * directions * sizes / np.sqrt(count), standard * np.sqrt(count)
-        probes = scale.values(centre + _STEP * np.hstack([axes, -axes]))
+        around = centre + _STEP * np.hstack([axes, -axes])
+        probes = scale.values(around)
         with one_blas_thread():
             scores = self._scores(probes, _STEP)
             scores = self._unmasked(scores, lambda u: scale.values(centre + axes @ u))
-            pulls = axes.T @ scale.pull_back(probes, self.likelihood.total_and_gradient(probes)[1])
+            pulls = axes.T @ scale.pull_back(around, self.likelihood.total_and_gradient(probes)[1])
         bends = -np.subtract(*np.split(pulls, 2, axis=1)) / (2 * _STEP)
         meat = self._scatter(scores) * (1 + 1 / self._freedom)
         spread = np.eye(len(meat)) + meat - (bends + bends.T) / 2
@@ -148,51 +150,3 @@ class _OfRows(Sandwich):
 
     def _variance_of_squares(self, squares: np.ndarray) -> np.ndarray:
         return 2 * self._mean(squares) ** 2
-
-
-@dataclass(frozen=True)
-class _Scale:
-    """The parameters in one array, with logs for those that are positive."""
-
-    parameters: tuple[Parameter, ...]
-    is_logged: np.ndarray
-
-    @classmethod
-    def of(cls, parameters: tuple[Parameter, ...]) -> "_Scale":
-        logged = [p.positive or flag for p in parameters for flag in p.is_spread]
-        return cls(parameters, np.array(logged))
-
-    def free(self, values: Values) -> np.ndarray:
-        stacked = self._stacked(values)
-        stacked[self.is_logged] = np.log(stacked[self.is_logged])
-        return stacked
-
-    def values(self, free: np.ndarray) -> Values:
-        stacked = free.copy()
-        stacked[self.is_logged] = np.exp(stacked[self.is_logged])
-        ends = np.cumsum([len(parameter.labels) for parameter in self.parameters])
-        return dict(
-            zip((p.name for p in self.parameters), np.split(stacked, ends[:-1]), strict=True)
-        )
-
-    def pull_back(self, values: Values, gradients: Values) -> np.ndarray:
-        return self._stacked(gradients) * np.where(
-            self.is_logged[:, None], self._stacked(values), 1
-        )
-
-    def separated(self, axes: np.ndarray) -> np.ndarray:
-        """Orthonormal directions among whitening `axes`, each the nearest to one parameter's own.
-
-        Levels are taken given the rest, as they alone move with the origins and units of the data.
-        """
-        is_level = np.array([p.role in LEVELS for p in self.parameters for _ in p.labels])
-        basis = np.zeros((axes.shape[1], 0))
-        for own in (axes[~is_level].T, axes[is_level].T):
-            own = own - basis @ (basis.T @ own)
-            own /= np.maximum(np.linalg.norm(own, axis=0), np.finfo(float).tiny)
-            left, _, right = np.linalg.svd(own, full_matrices=False)
-            basis = np.hstack([basis, left @ right])
-        return basis
-
-    def _stacked(self, values: Values) -> np.ndarray:
-        return np.concatenate([values[parameter.name] for parameter in self.parameters])
