@@ -50,31 +50,26 @@ class PairBlock:
         shares = (sum_by(halves, self.unit[member], self.units) for member in self.pairs)
         return sum(shares, sum_by(self.weights[:, None] * singles, self.unit, self.units))
 
-    def _log_likelihoods(self, values: Values) -> tuple[Tensor, Tensor]:
-        means = self._by_rule(values, self.rule) if self.rule else self._in_closed_form(values)
-        seen, entered = means
-        return seen[0] - entered[0], seen[1] - entered[1]
+    def _log_likelihoods(self, values: Values) -> list[Tensor]:
+        """Of each subject, and of each pair."""
+        if self.rule is not None:
+            return self._by_rule(values, self.rule)
+        by_cause = (self._in_closed_form(values, cause) for cause in range(self.frailty.width))
+        return [sum(terms) for terms in zip(*by_cause, strict=True)]
 
-    def _in_closed_form(self, values: Values) -> list[list[Tensor]]:
-        one, other = self.pairs
-        seen, entered = [0.0, 0.0], [0.0, 0.0]
-        for cause in range(self.frailty.width):
-            (constant, events, after), (_, _, before) = (
-                collapsed(block, values, block.of_cause(cause))
-                for block in (self.followed, self.survived)
-            )
-            sd = self.frailty.sd(values, cause)
-            singles = [
-                x + pt.zeros_like(before) for x in (constant, events, before + after, before)
-            ]
-            for k, (c, d, whole, early) in enumerate(
-                [singles, [x[one] + x[other] for x in singles]]
-            ):
-                seen[k] += c + gamma_integral(d, whole, sd)
-                entered[k] += gamma_integral(0.0, early, sd)
-        return [seen, entered]
+    def _in_closed_form(self, values: Values, cause: int) -> list[Tensor]:
+        (one, other), sd = self.pairs, self.frailty.sd(values, cause)
 
-    def _by_rule(self, values: Values, rule: Rule) -> list[list[Tensor]]:
+        def given_entry(constant: Tensor, events: Tensor, after: Tensor, before: Tensor) -> Tensor:
+            seen = gamma_integral(events, before + after, sd)
+            return constant + seen - gamma_integral(0.0, before, sd)
+
+        followed = collapsed(self.followed, values, self.followed.of_cause(cause))
+        before = collapsed(self.survived, values, self.survived.of_cause(cause))[2]
+        singles = [part + pt.zeros_like(before) for part in (*followed, before)]
+        return [given_entry(*singles), given_entry(*(x[one] + x[other] for x in singles))]
+
+    def _by_rule(self, values: Values, rule: Rule) -> list[Tensor]:
         frailty = self.frailty
         w = [rule.nodes[:, j, None, None] for j in range(frailty.rank)]
         densities = (frailty.log_density(x, frailty.sd(values, j)) for j, x in enumerate(w))
@@ -84,7 +79,8 @@ class PairBlock:
             sum(given_effects(block, values, *of_cause) for of_cause in effects)
             for block in (self.survived, self.followed)
         )
-        return [self._averages(terms, log_weights) for terms in (survived + followed, survived)]
+        seen, entered = (self._averages(t, log_weights) for t in (survived + followed, survived))
+        return [seen[0] - entered[0], seen[1] - entered[1]]
 
     def _averages(self, terms: Tensor, log_weights: Tensor) -> list[Tensor]:
         """The log of each subject's and pair's mean. A pair needs no exponential of its own."""
