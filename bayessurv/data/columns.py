@@ -153,6 +153,11 @@ class Grouping:
             for level in self.levels
         ]
 
+    def own_codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """By the frame's own levels, whether or not they were fitted."""
+        require_complete(frame, self.columns)
+        return Grouping.learn(self.expressions, frame).codes(frame)
+
     def codes(self, frame: pd.DataFrame, remedy: str = "") -> np.ndarray:
         keys = _keys(self.expressions, frame)
         codes = self.levels.get_indexer(keys)

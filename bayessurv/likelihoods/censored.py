@@ -1,5 +1,6 @@
 """The likelihood of censored event times, for any hazard, given any cluster effects."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,8 +69,9 @@ class CensoredLikelihood(Likelihood):
         return type(self)(self.sample, self.hazard)
 
     def with_needs(self, needs: list[Need]) -> "CensoredLikelihood":
-        twin = CensoredLikelihood(self.sample, self.hazard)
+        twin = copy.copy(self)
         twin.needs = needs
+        vars(twin).pop("parts", None)  # blocks that were made for the old needs
         return twin
 
     def curvature(self, cause: int, scores: np.ndarray, measured: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from bayessurv.data.columns import Grouping, require_complete
 from bayessurv.data.groups import is_nested
 from bayessurv.posterior.checks.empirical import normal_quantile
 from bayessurv.posterior.checks.observed import Observed
@@ -50,8 +49,7 @@ class Clustering:
         for term in observed.posterior.spec.encoder.groups:
             if not set(term.grouping.columns) <= set(frame):
                 continue
-            require_complete(frame, term.grouping.columns)
-            codes = Grouping.learn(term.grouping.expressions, frame).codes(frame)
+            codes = term.grouping.own_codes(frame)
             if person is not None and is_nested(codes, person):
                 continue
             if not any(np.array_equal(codes, known) for known, _ in effects):

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayessurv.data.columns import (
-    Grouping,
     refuse,
     refuse_missing,
     require_columns,
-    require_complete,
 )
 from bayessurv.data.covariates import Covariates
 from bayessurv.data.entrants import COMPLETE
@@ -173,12 +171,8 @@ class Observed:
         return np.where(t > self.origin, curves.cumulative_hazard(t), 0)
 
     def _given_mates(self, curves: Cohort) -> Cohort:
-        grouping, first = (
-            finest(self.posterior.spec.frailties).clusters.grouping,
-            self.subjects.first,
-        )
-        require_complete(self.frame, grouping.columns)
-        cluster = Grouping.learn(grouping.expressions, self.frame).codes(self.frame)
+        cluster = finest(self.posterior.spec.frailties).clusters.grouping.own_codes(self.frame)
+        first = self.subjects.first
         entry, weights = self.outcome.entry[first], self.weights[first]
         return given_mates(curves, cluster[first], entry, weights, self.origin)
 
